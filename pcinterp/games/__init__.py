@@ -1,0 +1,1 @@
+"""Turns coalitions of regions into values, by running a network on masked clouds."""

@@ -1,0 +1,1 @@
+"""Regions of a cloud, and the poses that it is put in."""

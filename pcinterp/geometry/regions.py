@@ -1,0 +1,66 @@
+"""Checks a cloud, and splits it into regions."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcinterp.errors import MAX_POINTS, MAX_REGIONS, InputError, blaming, require_range
+from pcinterp.ops.plain import distance_blocks, farthest_slots
+
+
+def as_tensor(values: Any) -> Tensor:
+    return values.detach().cpu() if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+
+
+def as_cloud(points: Any) -> Tensor:
+    """A float32 copy (N, 3 + extra channels) on the host."""
+    with blaming("points", "not an array of numbers"):
+        cloud = as_tensor(points).to(torch.float32, copy=True)
+    if cloud.dim() != 2 or cloud.shape[1] < 3:
+        raise InputError(f"a cloud must have the shape (points, 3 or more), got {tuple(cloud.shape)}")
+    require_range("the number of points", len(cloud), 2, MAX_POINTS)
+    if not cloud.isfinite().all():
+        raise InputError(f"point {int(cloud.isfinite().all(1).byte().argmin())} is NaN or infinite")
+    return cloud
+
+
+def partition(points: Any, num_regions: int = 32) -> Tensor:
+    """(N,) the region of each point: the nearest of ``num_regions`` farthest-point samples, from point 0."""
+    require_range("the number of regions", num_regions, 2, MAX_REGIONS)
+    xyz = as_cloud(points)[None, :, :3].double()
+    picks = farthest_slots(xyz, num_regions)[0]
+    if (distinct := len(picks.unique())) < num_regions:
+        raise InputError(f"the cloud has {distinct} distinct points, fewer than the {num_regions} regions")
+    regions = torch.cat([block[0].argmin(1) for block in distance_blocks(xyz, xyz[:, picks])])
+    return regions.to(points.device) if isinstance(points, Tensor) else regions
+
+
+def as_regions(labels: Any, num_points: int) -> Tensor:
+    """A user's partition, such as part labels, renumbered from 0 in the order of the labels."""
+    regions = as_tensor(labels)
+    if regions.shape != (num_points,) or (regions.is_floating_point() and (regions != regions.round()).any()):
+        raise InputError(f"regions must be {num_points} whole numbers, one a point, got {tuple(regions.shape)}")
+    regions = regions.long().unique(return_inverse=True)[1]
+    require_range("the number of regions", int(regions.max()) + 1, 2, MAX_REGIONS)
+    return regions
+
+
+def region_means(values: Tensor, regions: Tensor) -> Tensor:
+    sizes = regions.bincount()
+    return values.new_zeros(len(sizes), values.shape[1]).index_add_(0, regions, values) / sizes[:, None]
+
+
+def radius(cloud: Tensor) -> float:
+    """The unit of every length in the method."""
+    xyz = cloud[:, :3].double()
+    return float((xyz - xyz.mean(0)).norm(dim=1).max())
+
+
+def adjacency(cloud: Tensor, regions: Tensor) -> Tensor:
+    """(n, n) which regions' mean points are nearer than a quarter of the cloud's diameter; each is its own."""
+    xyz = cloud[:, :3].double()
+    diameter = max(float(block.max()) for block in distance_blocks(xyz[None], xyz[None], 2**20)) ** 0.5
+    means = region_means(xyz, regions)
+    return (means[:, None] - means).norm(dim=-1) < diameter / 4

@@ -1,0 +1,61 @@
+"""How a network offers a faster way to score coalitions. See ``docs/architecture.md``."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pcinterp.ops import Rows
+
+
+@dataclass(frozen=True)
+class Packed:
+    """B masked clouds, each a coalition at a pose, with the absent points of each as one row."""
+
+    rows: Rows
+    source: Tensor  # (R,) each row's place in the flattened (P, N + 1) poses given to ``prepare``
+    pose: Tensor  # (B,)
+    coalitions: Tensor  # (B, n) bool
+    present: Tensor  # (B, N) bool
+
+
+class FastPath(ABC):
+    """A snapshot of a network in eval mode that gives its logits from packed clouds, from any thread."""
+
+    bytes_per_row: int = 16_384  # peak working memory, which sizes the chunks on a GPU
+
+    def prepare(self, poses: Tensor, regions: Tensor) -> Any:
+        """Work shared by all coalitions. ``poses`` is (P, N + 1, 3); entry N is where absent points go."""
+        return None
+
+    @abstractmethod
+    def logits(self, prepared: Any, batch: Packed) -> Tensor:
+        """(B, classes)."""
+
+
+def _overrides_provider(network: nn.Module) -> bool:
+    """Whether a subclass or the instance replaces a method of the class that wrote ``fast_path``."""
+    lineage = type(network).__mro__
+    provider = next(cls for cls in lineage if "fast_path" in vars(cls))
+    later = [vars(cls) for cls in lineage[: lineage.index(provider)]] + [vars(network)]
+    computes = {"forward", "__call__"} | {
+        name for name in dir(provider) if not hasattr(nn.Module, name) and callable(getattr(provider, name))
+    }
+    return any(computes & names.keys() for names in later)
+
+
+def _intercepted(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
+
+
+def offered_fast_path(network: Any, ops: ModuleType, dtype: torch.dtype) -> FastPath | None:
+    """``network.fast_path(ops, dtype)``, unless something has changed the computation that it stands for."""
+    if not isinstance(network, nn.Module) or not hasattr(type(network), "fast_path"):
+        return None
+    if _overrides_provider(network) or any(map(_intercepted, network.modules())):
+        return None
+    with torch.no_grad():
+        return type(network).fast_path(network, ops, dtype)  # type: ignore[attr-defined]

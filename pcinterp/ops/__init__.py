@@ -1,0 +1,31 @@
+"""Small ops on packed clouds. ``plain`` defines each in torch; ``cpu`` and ``cuda`` hold faster twins."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+import torch
+
+from pcinterp.errors import require_choice
+from pcinterp.ops.affine import Affine
+from pcinterp.ops.rows import Rows
+
+__all__ = ["Affine", "Rows", "backend", "backend_name"]
+
+_BACKENDS = {"torch": "plain", "numba": "cpu", "triton": "cuda"}
+
+
+def backend_name(device: torch.device) -> str:
+    """The fastest backend for ``device``, unless ``PCINTERP_BACKEND`` names one."""
+    if forced := os.environ.get("PCINTERP_BACKEND"):
+        require_choice("PCINTERP_BACKEND", forced, _BACKENDS)
+        return forced
+    if device.type == "cpu":
+        return "numba"
+    return "triton" if device.type == "cuda" and find_spec("triton") else "torch"
+
+
+def backend(device: torch.device) -> ModuleType:
+    """A module with every op of :mod:`pcinterp.ops.plain`, for tensors on ``device``."""
+    return import_module(f"pcinterp.ops.{_BACKENDS[backend_name(device)]}")

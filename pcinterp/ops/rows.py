@@ -1,0 +1,82 @@
+"""Clouds packed row after row, with coincident points stored once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """B clouds of N slots each, as R distinct rows. ``points[row_of]`` is the dense (B, N, 3) batch.
+
+    A cloud's rows are in the order of their first slots. Indices are int32.
+    """
+
+    points: Tensor  # (R, 3)
+    weight: Tensor  # (R,) how many slots hold each row
+    owner: Tensor  # (R,) the cloud of each row
+    offsets: Tensor  # (B + 1,) cloud b has the rows offsets[b]:offsets[b + 1]
+    row_of: Tensor  # (B, N)
+    leads: Tensor  # (B, N) whether a slot is the first that holds its row
+    lengths: Tensor  # (B,) rows of each cloud, on the host, so that no shape waits for the device
+
+    @classmethod
+    def dense(cls, clouds: Tensor) -> "Rows":
+        """A batch (B, N, 3) with every slot as a row of its own."""
+        count, slots, _ = clouds.shape
+        row_of = torch.arange(count * slots, dtype=torch.int32, device=clouds.device).view(count, slots)
+        offsets = torch.arange(count + 1, dtype=torch.int32, device=clouds.device) * slots
+        points, index = clouds.detach().float().reshape(-1, 3), row_of.flatten()
+        leads, lengths = torch.ones_like(row_of, dtype=torch.bool), torch.full((count,), slots)
+        return cls(points, torch.ones_like(index), index // slots, offsets, row_of, leads, lengths)
+
+    @property
+    def slots(self) -> int:
+        return self.row_of.shape[1]
+
+    @cached_property
+    def longest(self) -> int:
+        return int(self.lengths.max())
+
+    @cached_property
+    def index(self) -> Tensor:
+        """(R,) the number of each row."""
+        return torch.arange(len(self.owner), dtype=torch.int32, device=self.owner.device)
+
+    @cached_property
+    def position(self) -> Tensor:
+        """(R,) each row's place within its cloud."""
+        return self.index - self.offsets[self.owner]
+
+    @cached_property
+    def padding(self) -> tuple[Tensor, Tensor]:
+        """(B, longest) rows of each cloud, filled up with its first, and which of them are real."""
+        index = self.offsets[:-1, None] + torch.arange(self.longest, dtype=torch.int32, device=self.owner.device)
+        real = index < self.offsets[1:, None]
+        return torch.where(real, index, self.offsets[:-1, None]), real
+
+
+def collapse(leads: Tensor, follows: Tensor, lengths: Tensor, dense: Tensor) -> tuple[Rows, Tensor]:
+    """Pack ``dense`` (B, N, 3), where each slot that does not lead repeats slot ``follows[b]``.
+
+    Returns the rows, and each row's slot.
+    """
+    clouds, slots = leads.shape
+    running = leads.flatten().cumsum(0, dtype=torch.int32).view(clouds, slots)
+    row_of = torch.where(leads, running, running.gather(1, follows[:, None])) - 1
+    offsets = torch.cat([running.new_zeros(1), running[:, -1]])
+    owner, slot = torch.nonzero_static(leads, size=int(lengths.sum())).unbind(1)
+    repeats = slots - offsets.diff()
+    weight = 1 + repeats[owner] * (slot == follows[owner])
+    return Rows(dense[owner, slot], weight, owner.int(), offsets, row_of, leads, lengths), slot
+
+
+def subsample(rows: Rows, picks: Tensor) -> tuple[Rows, Tensor]:
+    """The clouds made of the farthest-point ``picks`` (B, count), and the row each of their rows came from."""
+    clouds, count = picks.shape
+    leads = torch.arange(count, device=picks.device) < rows.offsets.diff()[:, None]  # later picks repeat the first
+    first = torch.zeros(clouds, dtype=torch.int64, device=picks.device)
+    centres, slot = collapse(leads, first, rows.lengths.clamp(max=count), rows.points[picks])
+    return centres, picks[centres.owner, slot]
