@@ -61,6 +61,7 @@ def group_mix(source: Tensor, centre: Tensor, neighbours: Tensor, mix: Tensor, s
 def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
     """(B, Q, N) from (B, Q, d) and (B, N, d). Coordinates are subtracted, as a product would blur near ties."""
     if points.shape[-1] > 3:
+        queries, points = queries - (mean := points.mean(1, keepdim=True)), points - mean
         norms = points.square().sum(-1)[:, None] + queries.square().sum(-1)[..., None]
         return norms.baddbmm_(queries, points.mT, alpha=-2).clamp_(min=0)
     differences = (q[..., None] - p[:, None] for q, p in zip(queries.unbind(-1), points.unbind(-1), strict=True))

@@ -88,15 +88,13 @@ def group_mix(source: Tensor, centre: Tensor, neighbours: Tensor, mix: Tensor, s
 
 def nearest(x: Tensor, rows: Rows, query_rows: Tensor, queries: Rows, k: int) -> Tensor:
     out = _empty(len(query_rows), k, dtype=torch.int32)
-    clouds = _array(x), rows.weight.numpy(), rows.offsets.numpy()
+    layout = rows.weight.numpy(), rows.offsets.numpy(), query_rows.numpy(), queries.offsets.numpy()
     if x.shape[1] == 3:
-        scratch = _line(3, rows.longest), _line(1, rows.longest)
-        search.nearest_in_space(*clouds, query_rows.numpy(), queries.offsets.numpy(), *scratch, out)
+        search.nearest_in_space(_array(x), *layout, _line(3, rows.longest), _line(1, rows.longest), out)
     else:
-        panels = rows.longest // LANES + 1
-        features = _array(x if queries is rows else x[query_rows])
-        layer = _empty(panels, x.shape[1], LANES), _empty(panels, LANES)
-        search.nearest_in_features(*clouds, features, queries.offsets.numpy(), *layer, _line(32, rows.longest), out)
+        x, panels, block = _whole_vectors(x), rows.longest // LANES + 1, 32
+        scratch = _empty(panels, x.shape[1], LANES), _empty(panels, LANES), _empty(block + 1, x.shape[1])
+        search.nearest_in_features(_array(x), *layout, *scratch, _line(block, rows.longest), out)
     return torch.from_numpy(out)
 
 

@@ -124,37 +124,52 @@ def nearest_in_space(
             guess = _select(distances, 0, weight[start:stop], heavy, guess, start, out[query])
 
 
-@kernel("void(f4[:, :], i4[::1], i4[::1], f4[:, :], i4[::1], f4[:, :, ::1], f4[:, ::1], f4[:, ::1], i4[:, ::1])")
+@helper
+def _as_layer(x: ndarray, mean: ndarray, panels: ndarray, norms: ndarray) -> None:
+    """Weights -2y and biases |y|² for y = x - mean. Centring keeps rounding from reordering near ties."""
+    for column in range(0, x.shape[1], LANES):
+        total = splat(0)
+        for row in range(len(x)):
+            total = total + load(x, row, column)
+        store(mean, 0, column, total * splat(1 / len(x)))
+    for p in range(len(panels)):
+        real = min(LANES, len(x) - p * LANES)
+        for lane in range(LANES):
+            for k in range(x.shape[1]):
+                panels[p, k, lane] = 2 * (mean[0, k] - x[p * LANES + min(lane, real - 1), k])
+        total = splat(0)
+        for k in range(x.shape[1]):
+            total = fma(load(panels[p], k, 0), load(panels[p], k, 0), total)
+        store(norms, p, 0, total * splat(0.25))
+        store(norms, p, real, splat(np.inf))
+
+
+@kernel("void(f4[:, :], i4[::1], i4[::1], i4[::1], i4[::1], f4[:, :, ::1], f4[:, ::1], f4[:, ::1], f4[:, ::1], i4[:, ::1])")
 def nearest_in_features(
     x: ndarray,
     weight: ndarray,
     offsets: ndarray,
-    queries: ndarray,
+    query_rows: ndarray,
     query_offsets: ndarray,
     panels: ndarray,
     norms: ndarray,
+    centred: ndarray,
     distances: ndarray,
     out: ndarray,
 ) -> None:
-    """The cloud becomes a layer with weights -2x and biases |x|², which gives the distances less |query|²."""
-    guess = float_bits(1.0)
+    """A product gives the distances less |query|². ``centred`` holds a block of queries, and the mean last."""
+    guess, mean = float_bits(1.0), centred[len(distances) :]
     for cloud in range(len(offsets) - 1):
         start, stop = offsets[cloud], offsets[cloud + 1]
         heavy = _heaviest(weight[start:stop])
         used = (stop - start + LANES - 1) // LANES
-        for p in range(used):
-            real = min(LANES, stop - start - p * LANES)
-            total = splat(0)
-            for lane in range(LANES):
-                for k in range(x.shape[1]):
-                    panels[p, k, lane] = -2 * x[start + p * LANES + min(lane, real - 1), k]
-            for k in range(x.shape[1]):
-                total = fma(load(panels[p], k, 0), load(panels[p], k, 0), total)
-            store(norms, p, 0, total * splat(0.25))
-            store(norms, p, real, splat(np.inf))
+        _as_layer(x[start:stop], mean, panels[:used], norms)
         for block in range(query_offsets[cloud], query_offsets[cloud + 1], len(distances)):
             end = min(block + len(distances), query_offsets[cloud + 1])
-            multiply(queries[block:end], panels[:used], norms, np.float32(1), distances)
+            for query in range(block, end):
+                for column in range(0, x.shape[1], LANES):
+                    store(centred, query - block, column, load(x, query_rows[query], column) - load(mean, 0, column))
+            multiply(centred[: end - block], panels[:used], norms, np.float32(1), distances)
             for line in range(end - block):
                 least = splat(np.inf)
                 for column in range(0, stop - start, LANES):

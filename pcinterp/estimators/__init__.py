@@ -1,0 +1,1 @@
+"""Estimators for any cooperative game. A plan fixes the coalitions first, so that it serves every pose."""
