@@ -25,7 +25,10 @@ class Polynomial:
     def interactions(self) -> Tensor:
         """(n, n, n - 1): a term of degree d counts for its pairs when the context holds its other d - 2 players."""
         n = self.num_players
-        chance = [[math.comb(m, d - 2) / math.comb(n - 2, d - 2) if d > 1 else 0 for m in range(n - 1)] for d in self.degrees.int().tolist()]
+        chance = [
+            [math.comb(m, d - 2) / math.comb(n - 2, d - 2) if d > 1 else 0 for m in range(n - 1)]
+            for d in self.degrees.int().tolist()
+        ]
         weighted = self.coefficients[:, None] * torch.tensor(chance, dtype=torch.float64)
         return torch.einsum("ti,tj,tm->ijm", self.terms, self.terms, weighted)
 

@@ -17,7 +17,9 @@ class Covariance:
         self.table = np.stack([self._against_size(k) for k in range(n + 1)])
         # φ_i - mean φ = Σ_k size_weights[k] · Cov(v(S), [i ∈ S] | |S| = k), so the Shapley value of
         # S ↦ kernel(S, T) is loading[|T|] · ([i ∈ T] - |T|/n).
-        moments = (self.size_weights[k] * (self.chance(k) * self.table[k] * self.excess(k)).sum(1) for k in range(n + 1))
+        moments = (
+            self.size_weights[k] * (self.chance(k) * self.table[k] * self.excess(k)).sum(1) for k in range(n + 1)
+        )
         self.loading = sum(moments) * self.size_weights
 
     def excess(self, k: int) -> np.ndarray:

@@ -23,7 +23,8 @@ from pcinterp.estimators.plans import (
 )
 
 Pairs = tuple[tuple[int, int], ...]
-_PAPER_ACCURACY_RINGS = 142
+PAPER_ACCURACY_RINGS = 142
+_MANY_RINGS = 30
 _CORNER_SIGNS = torch.tensor([1.0, -1.0, -1.0, 1.0], dtype=torch.float64)
 
 
@@ -32,7 +33,7 @@ def _ends_cost(players: int) -> int:
     return players * (players + 1) + 2
 
 
-def ring_budget(players: int, rings: int = _PAPER_ACCURACY_RINGS) -> int:
+def ring_budget(players: int, rings: int = PAPER_ACCURACY_RINGS) -> int:
     """The budget that buys the end orders exactly, and ``rings`` rings for those between."""
     return min(_ends_cost(players) + rings * players * max(players - 5, 1), MAX_INTERACTION_BUDGET)
 
@@ -72,16 +73,28 @@ class RingPlan:
         require_budget(budget, min(2 * n + 2 + 2 * n * (n - 3), 2**n), n, "the interactions")
         self.exact_ends = n > 5 and budget >= ring_budget(n, 2)
         rings = (budget - _ends_cost(n)) // (n * (n - 5)) if self.exact_ends else (budget - 2 * n - 2) // (n * (n - 3))
+        short = 0
+        if self.exact_ends and rings >= _MANY_RINGS and n >= 16:
+            # Middle orders are the smallest and so need the most samples: a third of the budget goes to them alone.
+            middle = range(n // 6, 3 * n // 4 + 1)
+            short = rings // 3 * (n - 5) // len(middle)
+            rings += short - rings // 3
+        sizes = np.tile(np.arange(n + 1, dtype=np.int16), (rings, 1))
+        if short:
+            sizes[:short] *= np.isin(sizes[0], middle)  # the other arcs of such a ring become ∅
+        self.counted = torch.from_numpy((sizes[:, 2:] > 0) & (sizes[:, :-2] == np.arange(n - 1)))
         places = rng.random((rings, n)).argsort(1)
         along = ((places[:, None] - np.arange(n)[:, None]) % n).astype(np.int16)  # (ring, start, player)
-        arcs = (along[:, None] < np.arange(n + 1, dtype=np.int16)[:, None, None]).reshape(-1, n)
+        arcs = (along[:, None] < sizes[..., None, None]).reshape(-1, n)
         single = np.eye(n, dtype=bool)
         pairs = (single[:, None] | single).reshape(-1, n)
         self.coalitions, index = distinct(np.concatenate([arcs, pairs, ~pairs]) if self.exact_ends else arcs)
         self.arcs, self.signs = index[: len(arcs)].view(rings, n + 1, n), signs(rings, rng)
 
     def estimate(self, values: Tensor) -> Estimate:
-        samples = values[:, self.arcs].mean(-1).diff(n=2)
+        samples, share = values[:, self.arcs].mean(-1).diff(n=2), self.counted.double().mean(0)
+        mean = (samples * self.counted).mean(1, keepdim=True) / share
+        samples = mean + (samples - mean) * self.counted / share  # as if every ring had every order
         if self.exact_ends:
             samples[..., [0, -1]] = _means_by_size(values, self.coalitions.sum(1)).diff(n=2)[:, None, [0, -1]]
         result = average(self.pooling(samples), self.signs)
@@ -143,6 +156,9 @@ class ExactPlan:
         return exact(torch.stack(curves).mean(0) if self.averaged else torch.cat(curves, 1))
 
 
+InteractionPlan = RingPlan | ChainPlan | ExactPlan
+
+
 @lru_cache(maxsize=4)
 def interaction_plan(
     players: int,
@@ -151,7 +167,7 @@ def interaction_plan(
     pairs: Pairs | None = None,
     middle_bands: int | None = None,
     averaged: bool = True,
-) -> RingPlan | ChainPlan | ExactPlan:
+) -> InteractionPlan:
     """For all pairs on average, or for ``pairs``. A chain plan has two chains even where they exceed the budget."""
     require_range("the number of players", players, 2, MAX_REGIONS)
     budget = ring_budget(players) if budget is None else budget
@@ -170,7 +186,7 @@ def interactions(
     """Signed interactions at the orders 0 to n - 2, with ``stderr``, from at most ``budget`` coalitions.
 
     ``values`` is (n - 1,), the average over all pairs, or (len(pairs), n - 1) for chosen ``pairs``. The default
-    budget reaches the accuracy of the paper's protocol, with 123,746 coalitions at 32 players.
+    budget reaches the accuracy of the paper's protocol, with under 124,000 coalitions at 32 players.
     """
     players = int(game.num_players)
     if pairs is None:

@@ -47,7 +47,9 @@ class _Block:
 
         error = covariance.loading.sum() / players + (self.weights * (kernel @ self.weights - 2 * target)).sum(0)
         self.variance = float(error.sum())
-        sampled = self.by_size.sum(0) < torch.tensor([float(min(math.comb(players, k), budget)) for k in range(1, players)])
+        sampled = self.by_size.sum(0) < torch.tensor(
+            [float(min(math.comb(players, k), budget)) for k in range(1, players)]
+        )
         self.error_model = ErrorModel(members, self.weights, precision, sampled[sizes - 1])
 
     def _unbias(self, weights: Tensor, precision: Tensor, centred: Tensor) -> Tensor:

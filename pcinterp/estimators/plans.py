@@ -47,7 +47,9 @@ def play(game: Game, plan: Plan) -> Estimate:
     for coalitions in plan.coalitions.split(2**16):
         values = torch.as_tensor(game(coalitions.clone())).detach().cpu().double()
         if values.shape != (len(coalitions),) or not values.isfinite().all():
-            raise InputError(f"the game must give one finite value a coalition, got {tuple(values.shape)} for {len(coalitions)}")
+            raise InputError(
+                f"the game must give one finite value a coalition, got {tuple(values.shape)} for {len(coalitions)}"
+            )
         parts.append(values)
     result = plan.estimate(torch.cat(parts)[None])
     return Estimate(result.values[0], result.stderr[0], result.draws[0])
@@ -60,7 +62,9 @@ def generator(seed: int) -> np.random.Generator:
 
 def require_budget(budget: int, least: int, players: int, purpose: str) -> None:
     if budget < least:
-        raise InputError(f"a budget of {budget:,} is too small for {purpose} of {players} regions; the least is {least:,}")
+        raise InputError(
+            f"a budget of {budget:,} is too small for {purpose} of {players} regions; the least is {least:,}"
+        )
 
 
 def distinct(coalitions: np.ndarray) -> tuple[Tensor, Tensor]:

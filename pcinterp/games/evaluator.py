@@ -83,11 +83,15 @@ class Evaluator:
             return self.logits(poses, regions, coalitions)
         if logits.isnan().any() or logits.isposinf().any():
             where = coalitions[(~logits.isfinite()).any(2).any(0).byte().argmax()]
-            raise InputError(f"the network returned NaN or infinity with {int(where.sum())} of {len(where)} regions present")
+            raise InputError(
+                f"the network returned NaN or infinity with {int(where.sum())} of {len(where)} regions present"
+            )
         return logits
 
-    def values(self, poses: Tensor, regions: Tensor, coalitions: Tensor, labels: Sequence[int]) -> Tensor:
-        """(labels, P, B) float64."""
+    def values(
+        self, poses: Tensor, regions: Tensor, coalitions: Tensor, labels: Sequence[int]
+    ) -> tuple[Tensor, Tensor]:
+        """v (labels, P, B) in float64, and the class (P,) predicted for the last coalition."""
         parts = []
         for part in coalitions.split(max(1, _COALITIONS_AT_ONCE // len(poses))):
             logits = self.logits(poses, regions, part)
@@ -97,7 +101,7 @@ class Evaluator:
         values = torch.cat(parts, -1)
         if not values.isfinite().all():
             raise InputError("the network gives a class the probability 0 or 1; have it return logits instead")
-        return values
+        return values, logits[:, -1].argmax(-1)
 
     def whole_logits(self, poses: Tensor) -> Tensor:
         """(P, classes) for unmasked clouds."""

@@ -58,7 +58,11 @@ def eval_mode(network: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def _preserved_buffers(network: nn.Module) -> Iterator[None]:
-    buffers = [(module, *named, named[1].clone()) for module in network.modules() for named in module.named_buffers(recurse=False)]
+    buffers = [
+        (module, *named, named[1].clone())
+        for module in network.modules()
+        for named in module.named_buffers(recurse=False)
+    ]
     try:
         yield
     finally:

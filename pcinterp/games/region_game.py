@@ -80,5 +80,5 @@ class RegionGame:
             self._refresh()
         values = torch.zeros(0)
         if len(members):
-            values = self.evaluator.values(self.points[None], self.regions, members, [self.label])[0, 0].float()
+            values = self.evaluator.values(self.points[None], self.regions, members, [self.label])[0][0, 0].float()
         return values.to(coalitions.device) if isinstance(coalitions, Tensor) else values

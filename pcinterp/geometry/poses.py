@@ -65,11 +65,6 @@ def rotation_matrices(angles: Tensor) -> Tensor:
     return matrices[0] @ matrices[1] @ matrices[2]
 
 
-def has_normals(clouds: Tensor) -> bool:
-    """Whether channels 3 to 5 are unit vectors, apart from the odd degenerate one."""
-    return clouds.shape[-1] >= 6 and bool(((clouds[..., 3:6].norm(dim=-1) - 1).abs() < 0.02).float().mean() > 0.95)
-
-
 def turn(clouds: Tensor, matrices: Tensor, normals: bool) -> Tensor:
     """Rotate clouds (..., N, C) about the origin, and their normals with them."""
     vectors = 6 if normals else 3
@@ -114,8 +109,12 @@ def make_poses(transform: str, cloud: Tensor, regions: Tensor, grid: PoseGrid, n
 
 def custom_poses(name: str, transform: Transform, cloud: Tensor) -> Poses:
     made = transform(cloud.clone())
-    clouds = (torch.stack([as_tensor(pose) for pose in made]) if isinstance(made, list | tuple) else as_tensor(made)).float()
+    clouds = (
+        torch.stack([as_tensor(pose) for pose in made]) if isinstance(made, list | tuple) else as_tensor(made)
+    ).float()
     if clouds.shape[1:] != cloud.shape or not clouds.isfinite().all():
-        raise InputError(f"the transform {name} must give finite poses (P, {len(cloud)}, {cloud.shape[1]}), got {tuple(clouds.shape)}")
+        raise InputError(
+            f"the transform {name} must give finite poses (P, {len(cloud)}, {cloud.shape[1]}), got {tuple(clouds.shape)}"
+        )
     require_range(f"the number of poses of {name}", len(clouds), 2, MAX_POSES)
     return listed(clouds)

@@ -31,7 +31,9 @@ def resolve_options(arch: str, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _positive(value: Any) -> bool:
-    return all(map(_positive, value)) if isinstance(value, list | tuple) else isinstance(value, int | float) and value > 0
+    return (
+        all(map(_positive, value)) if isinstance(value, list | tuple) else isinstance(value, int | float) and value > 0
+    )
 
 
 def build_backbone(arch: str, **options: Any) -> Backbone:

@@ -35,6 +35,7 @@ class LoadedNetwork:
     classes: list[str] | None = None
     preprocessing: dict[str, Any] = field(default_factory=dict)  # num_points, normalize and up, where known
     adversarial: bool = False
+    validation: dict[str, Any] = field(default_factory=dict)  # how its validation clouds were held out
 
 
 def load_network(path: str | PathLike[str], arch: str | None = None, **options: Any) -> nn.Module:
@@ -72,10 +73,15 @@ def open_custom_network(
     return LoadedNetwork(network, factory, options | adapter, **_provenance(stored))
 
 
-def build_custom(factory: str, options: dict[str, Any]) -> nn.Module:
-    """Call the ``module:callable`` that the user named; modules in the working directory count."""
+def allow_local_imports() -> None:
+    """Let names on the command line refer to modules in the working directory, as they would under ``python -m``."""
     if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+        sys.path.insert(0, str(Path.cwd()))
+
+
+def build_custom(factory: str, options: dict[str, Any]) -> nn.Module:
+    """Call the ``module:callable`` that the user named."""
+    allow_local_imports()
     with blaming(factory, "cannot build the model"):
         model = resolve_name(factory)(**options)
     if not isinstance(model, nn.Module):
@@ -101,7 +107,7 @@ def read_weights(path: str | PathLike[str]) -> tuple[State, dict[str, Any]]:
 
 
 def _provenance(stored: dict[str, Any]) -> dict[str, Any]:
-    return {key: stored[key] for key in ("classes", "preprocessing", "adversarial") if key in stored}
+    return {key: stored[key] for key in ("classes", "preprocessing", "adversarial", "validation") if key in stored}
 
 
 def _open_own(state: State, stored: dict[str, Any], arch: str | None, options: dict[str, Any]) -> LoadedNetwork:
@@ -119,7 +125,9 @@ def _open_released(state: State, arch: str | None, options: dict[str, Any]) -> L
     if not matches:
         raise InputError(f"not a state dict of {', '.join(BACKBONES)}; for your own model use --model and --weights")
     if arch is None and len(matches) > 1:
-        raise InputError(f"could be {' or '.join(matches)}, whose weights have the same form; say which with arch (--arch)")
+        raise InputError(
+            f"could be {' or '.join(matches)}, whose weights have the same form; say which with arch (--arch)"
+        )
     if arch not in (None, *matches):
         raise InputError(f"holds a {' or '.join(matches)} network, not {arch}")
     arch = arch or matches[0]

@@ -98,7 +98,10 @@ class _FoldedLevel:
     def __init__(self, level: ConvLevel, ops: ModuleType, dtype: torch.dtype) -> None:
         self.ops, self.bandwidth, self.centres, self.k = ops, level.bandwidth, level.centres, level.k
         self.group, self.output = FoldedGroup(level.layers, dtype), fold([level.output], dtype)
-        self.density_net, self.weight_net = fold(level.density_net, torch.float32), fold(level.weight_net, torch.float32)
+        self.density_net, self.weight_net = (
+            fold(level.density_net, torch.float32),
+            fold(level.weight_net, torch.float32),
+        )
 
     def mix(self, rows: Rows, centres: Tensor, members: Tensor) -> Tensor:
         """(Q, K, weightings) for the groups ``members`` (Q, K)."""

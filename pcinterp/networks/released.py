@@ -24,7 +24,9 @@ class _Importer:
             self.state[f"{ours}.norm.{name}"] = self.left.pop(f"{norm}.{name}").float()
         self.left.pop(f"{norm}.num_batches_tracked", None)
         # A bias in front of BatchNorm only shifts the mean.
-        self.state[f"{ours}.norm.running_mean"] = self.state[f"{ours}.norm.running_mean"] - self.left.pop(f"{linear}.bias", 0)
+        self.state[f"{ours}.norm.running_mean"] = self.state[f"{ours}.norm.running_mean"] - self.left.pop(
+            f"{linear}.bias", 0
+        )
         return len(weight)
 
     def stack(self, ours: str, linear: str, norm: str, **first: Any) -> list[int]:

@@ -27,7 +27,11 @@ class Wrapped(nn.Module):
 
     def forward(self, points: Tensor) -> Tensor:
         scores = self._pick(self._call(points))
-        if not isinstance(scores, Tensor) or scores.dim() > 2 or (len(points) > 1 and scores.shape[:1] != points.shape[:1]):
+        if (
+            not isinstance(scores, Tensor)
+            or scores.dim() > 2
+            or (len(points) > 1 and scores.shape[:1] != points.shape[:1])
+        ):
             found = tuple(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
             raise InputError(f"the network must give (clouds, classes) scores, got {found} for {len(points)} clouds")
         scores = scores.reshape(len(points), -1)  # also undoes a squeeze() in the model

@@ -44,7 +44,9 @@ def _group_features(source: Tensor, centre: Tensor, neighbours: Tensor, second: 
     return linear(linear(hidden.flatten(0, 1), second), third).view(*neighbours.shape, -1)
 
 
-def group_max(source: Tensor, centre: Tensor, neighbours: Tensor, counts: Tensor, second: Affine, third: Affine) -> Tensor:
+def group_max(
+    source: Tensor, centre: Tensor, neighbours: Tensor, counts: Tensor, second: Affine, third: Affine
+) -> Tensor:
     """(Q, C) maximum over each group of ``third(second(relu(source[neighbour] - centre)))``.
 
     ``neighbours`` (Q, K) repeats its first entry after ``counts`` (Q,) places, which kernels therefore skip.

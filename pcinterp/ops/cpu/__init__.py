@@ -68,7 +68,9 @@ def _group_inputs(source: Tensor, centre: Tensor, neighbours: Tensor) -> tuple[n
     return _array(_whole_vectors(source)), _array(_whole_vectors(centre)), neighbours.contiguous().numpy()
 
 
-def group_max(source: Tensor, centre: Tensor, neighbours: Tensor, counts: Tensor, second: Affine, third: Affine) -> Tensor:
+def group_max(
+    source: Tensor, centre: Tensor, neighbours: Tensor, counts: Tensor, second: Affine, third: Affine
+) -> Tensor:
     room = max(neighbours.shape[1], 128)
     scratch = _empty(room, source.shape[1]), _empty(room, second.width), _empty(room, LANES)
     out = _empty(len(centre), third.width)

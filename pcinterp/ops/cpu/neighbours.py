@@ -144,7 +144,9 @@ def _as_layer(x: ndarray, mean: ndarray, panels: ndarray, norms: ndarray) -> Non
         store(norms, p, real, splat(np.inf))
 
 
-@kernel("void(f4[:, :], i4[::1], i4[::1], i4[::1], i4[::1], f4[:, :, ::1], f4[:, ::1], f4[:, ::1], f4[:, ::1], i4[:, ::1])")
+@kernel(
+    "void(f4[:, :], i4[::1], i4[::1], i4[::1], i4[::1], f4[:, :, ::1], f4[:, ::1], f4[:, ::1], f4[:, ::1], i4[:, ::1])"
+)
 def nearest_in_features(
     x: ndarray,
     weight: ndarray,

@@ -1,0 +1,4 @@
+model:
+  init_args: {arch: gcnn, optimizer: sgd, lr: 0.1, label_smoothing: 0.2}
+trainer:
+  max_epochs: 250

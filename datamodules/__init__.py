@@ -1,0 +1,6 @@
+"""Lightning DataModules around the readers of ``pcinterp.data``."""
+
+from .clouds import CloudData, CloudDataset
+from .public import ModelNet, ShapeNetPart
+
+__all__ = ["CloudData", "CloudDataset", "ModelNet", "ShapeNetPart"]

@@ -1,0 +1,195 @@
+"""Trains a classifier, and writes checkpoints that are all that an analysis needs."""
+
+import json
+import math
+from types import ModuleType
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
+from torchmetrics.classification import MulticlassAccuracy
+
+from pcinterp.data.preprocessing import has_normals
+from pcinterp.errors import InputError, blaming, require_choice
+from pcinterp.networks import BACKBONES, Backbone, build_backbone, resolve_options
+from pcinterp.networks.fast import FastPath, offered_fast_path
+from pcinterp.networks.loading import CHECKPOINT_FORMAT, CHECKPOINT_KEY, build_custom, open_custom_network, open_network
+from pcinterp.networks.wrapping import wrap
+
+from .motions import rotate_at_random, stretch_and_shift
+
+_OPTIMIZERS: dict[str, Any] = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
+_ACCURACIES = {"accuracy": "micro", "class_accuracy": "macro", "rotated_accuracy": "micro"}
+
+
+class Classifier(LightningModule):
+    """Batches are (points (B, N, C), labels (B,)).
+
+    Args:
+        arch: a backbone's name, or ``module:callable`` for your own model.
+        options: the backbone's sizes, or the callable's arguments.
+        adapter: the arguments of :func:`pcinterp.wrap` for your own model.
+        num_classes: by default the DataModule's.
+        init_from: a checkpoint or state dict to start from.
+        optimizer: ``adam``, ``adamw`` or ``sgd`` (with momentum 0.9).
+        lr: the first learning rate.
+        weight_decay: the optimizer's weight decay.
+        decay_epochs: the rate falls to 0.7 of itself this often; 0 is a cosine down to a hundredth.
+        label_smoothing: the probability spread over the wrong classes.
+        max_stretch: each axis is scaled by a factor from 1 / max_stretch to max_stretch.
+        max_shift: and shifted by up to this.
+        max_angle: clouds are turned about each axis by up to this, in radians.
+    """
+
+    adversarial = False
+
+    def __init__(
+        self,
+        arch: str = "pointnet",
+        options: dict[str, Any] | None = None,
+        adapter: dict[str, Any] | None = None,
+        num_classes: int | None = None,
+        init_from: str | None = None,
+        optimizer: str = "adam",
+        lr: float = 1e-3,
+        weight_decay: float = 1e-4,
+        decay_epochs: int = 0,
+        label_smoothing: float = 0.0,
+        max_stretch: float = 1.5,
+        max_shift: float = 0.2,
+        max_angle: float = 0.0,
+    ) -> None:
+        super().__init__()
+        require_choice("optimizer", optimizer, _OPTIMIZERS)
+        if ":" not in arch:
+            require_choice("arch", arch, BACKBONES)
+        self.arch, self.options, self.adapter, self.init_from = arch, options or {}, adapter or {}, init_from
+        self.optimizer_name, self.lr, self.weight_decay, self.decay_epochs = optimizer, lr, weight_decay, decay_epochs
+        self.label_smoothing, self.max_stretch, self.max_shift, self.max_angle = (
+            label_smoothing,
+            max_stretch,
+            max_shift,
+            max_angle,
+        )
+        self.num_classes, self.data_facts = num_classes, dict[str, Any]()
+        self._normals: bool | None = None
+        if num_classes:
+            self._build(num_classes)
+
+    def _build(self, num_classes: int) -> None:
+        self.num_classes = num_classes
+        self.network: nn.Module
+        if self.arch in BACKBONES:
+            self.options = self.options | {"num_classes": num_classes}
+            self.network = build_backbone(self.arch, **self.options)
+        else:
+            self.network = wrap(build_custom(self.arch, self.options), **self.adapter)
+        metrics = {name: MulticlassAccuracy(num_classes, average=average) for name, average in _ACCURACIES.items()}  # type: ignore[arg-type]
+        self.accuracies = nn.ModuleDict(metrics)
+
+    def setup(self, stage: str) -> None:
+        data = getattr(self.trainer, "datamodule", None)
+        self.data_facts = {"classes": getattr(data, "classes", None), **getattr(data, "provenance", {})}
+        if not hasattr(self, "network"):
+            if not hasattr(data, "num_classes"):
+                raise InputError("give the model num_classes, as the data does not state it")
+            self._build(data.num_classes)  # type: ignore[union-attr]
+        if self.arch in BACKBONES and self.data_facts.get("preprocessing", {}).get("channels", 3) != 3:
+            raise InputError(f"{self.arch} takes 3 channels a point; more are for models of your own")
+        if self.init_from and stage == "fit":
+            self._start_from(self.init_from)
+
+    def _start_from(self, path: str) -> None:
+        if self.arch in BACKBONES:
+            loaded = open_network(path, self.arch, {})
+        else:
+            loaded = open_custom_network(path, self.arch, self.options, self.adapter)
+        with blaming(path, "does not fit this network"):
+            self._require_same_classes(loaded.classes)
+            self.network.load_state_dict(loaded.network.state_dict())
+
+    def _require_same_classes(self, stored: list[str] | None) -> None:
+        if stored and (classes := self.data_facts.get("classes")) and list(classes) != stored:
+            raise InputError(
+                f"it was trained on the classes {', '.join(stored)}, but the data has {', '.join(classes)}"
+            )
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        own = {"format": CHECKPOINT_FORMAT, "arch": self.arch, "options": self.options, "adapter": self.adapter}
+        checkpoint[CHECKPOINT_KEY] = json.loads(json.dumps(own | {"adversarial": self.adversarial} | self.data_facts))
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stored = checkpoint[CHECKPOINT_KEY]
+        with blaming("the checkpoint", "does not fit"):
+            if stored["arch"] != self.arch:
+                raise InputError(
+                    f"holds a {stored['arch']} network, not {self.arch}; pass the run's config.yaml with --config"
+                )
+            self._require_same_classes(stored["classes"])
+            if self.arch in BACKBONES:
+                held, wanted = (
+                    json.dumps(resolve_options(self.arch, options)) for options in (stored["options"], self.options)
+                )
+                if held != wanted:
+                    raise InputError(f"has the options {stored['options']}; pass the run's config.yaml with --config")
+
+    def forward(self, points: Tensor) -> Tensor:
+        return self.network(points)
+
+    def fast_path(self, ops: ModuleType, dtype: torch.dtype) -> FastPath | None:
+        return offered_fast_path(self.network, ops, dtype)
+
+    def normals(self, points: Tensor) -> bool:
+        if self._normals is None:
+            self._normals = has_normals(points.float().cpu().numpy())
+        return self._normals
+
+    def training_batch(self, points: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        points = stretch_and_shift(points, self.max_stretch, self.max_shift, self.normals(points))
+        return rotate_at_random(points, self.max_angle, self.normals(points)) if self.max_angle else points, labels
+
+    def loss(self, points: Tensor, labels: Tensor) -> Tensor:
+        network = self.network
+        logits, penalty = (
+            network.logits_and_penalty(points) if isinstance(network, Backbone) else (network(points), 0.0)
+        )
+        classes = logits.shape[1]
+        return F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing * classes / (classes - 1)) + penalty
+
+    def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
+        loss = self.loss(*self.training_batch(*batch))
+        self.log("train/loss", loss, prog_bar=True)
+        return loss
+
+    def _evaluate(self, stage: str, loader: Any, points: Tensor, labels: Tensor, batch_idx: int) -> None:
+        rotated = rotate_at_random(points, math.pi / 4, self.normals(points), torch.Generator().manual_seed(batch_idx))
+        upright, turned = self(points).argmax(1), self(rotated).argmax(1)
+        real = len(labels)
+        if (ranks := self.trainer.world_size) > 1:  # Lightning pads the ranks' shares with repeats
+            real = len(range(self.global_rank, len(loader.dataset), ranks)) - batch_idx * loader.batch_size
+        for name, metric in self.accuracies.items():
+            if real > 0:
+                metric.update((turned if name == "rotated_accuracy" else upright)[:real], labels[:real])  # type: ignore[operator]
+            self.log(f"{stage}/{name}", metric, prog_bar=name == "accuracy")  # type: ignore[arg-type]
+
+    def validation_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> None:
+        self._evaluate("val", self.trainer.val_dataloaders, *batch, batch_idx)
+
+    def test_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> None:
+        self._evaluate("test", self.trainer.test_dataloaders, *batch, batch_idx)
+
+    def configure_optimizers(self) -> Any:
+        momentum = {"momentum": 0.9} if self.optimizer_name == "sgd" else {}
+        optimizer = _OPTIMIZERS[self.optimizer_name](
+            self.parameters(), self.lr, weight_decay=self.weight_decay, **momentum
+        )
+        epochs = max(self.trainer.max_epochs or 0, 0) or 1000
+
+        def factor(epoch: int) -> float:
+            if self.decay_epochs:
+                return 0.7 ** (epoch // self.decay_epochs)
+            return 0.01 + 0.99 * (1 + math.cos(math.pi * min(epoch / epochs, 1))) / 2
+
+        return [optimizer], [torch.optim.lr_scheduler.LambdaLR(optimizer, factor)]

@@ -1,0 +1,3 @@
+from pcinterp.cli import main
+
+main()

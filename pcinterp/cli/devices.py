@@ -1,0 +1,44 @@
+"""Finds this process's device, and joins the other ranks if there are any."""
+
+import os
+
+import torch
+
+from pcinterp.errors import InputError, blaming, require_range
+
+
+def _from_environment(*names: str) -> int:
+    return next((int(os.environ[name]) for name in names if name in os.environ), 1)
+
+
+def launch(accelerator: str, devices: int | None) -> torch.device:
+    """Starts ``devices`` processes with Lightning's launcher, unless torchrun or SLURM has started them."""
+    if accelerator == "auto":
+        accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+    if not torch.get_device_module(accelerator).is_available():
+        raise InputError(f"--accelerator: there is no {accelerator} device")
+    world = _from_environment("WORLD_SIZE", *["SLURM_NTASKS"] * ("SLURM_STEP_ID" in os.environ))
+    if devices is None:
+        devices = (
+            _from_environment("LOCAL_WORLD_SIZE")
+            if "LOCAL_WORLD_SIZE" in os.environ
+            else max(world // _from_environment("SLURM_NNODES"), 1)
+        )
+    require_range("--devices", devices, 1, 1024)
+    if max(world, devices) == 1:
+        return torch.device(accelerator)
+
+    from lightning_fabric import Fabric
+
+    if accelerator == "cpu" and "OMP_NUM_THREADS" not in os.environ:
+        os.environ["OMP_NUM_THREADS"] = str(max(torch.get_num_threads() // devices, 1))
+        torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+    with blaming("--devices", "cannot start the processes"):
+        fabric = Fabric(accelerator=accelerator, strategy="ddp", devices=devices, num_nodes=max(world // devices, 1))
+        fabric.launch()
+    return fabric.device
+
+
+def leave() -> None:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()

@@ -1,0 +1,1 @@
+"""The one pipeline behind ``pcinterp.analyze``, the command and the callback."""

@@ -1,0 +1,91 @@
+"""Self-contained pages: one analysis, with 3D views, and a comparison."""
+
+import base64
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader
+from matplotlib.figure import Figure
+
+from pcinterp.presentation import figures
+from pcinterp.presentation.findings import findings
+from pcinterp.presentation.tables import report_tables
+from pcinterp.report import Report
+from pcinterp.report.records import CloudResult, sampling_error
+
+_MOST_POINTS = 4096  # drawn of each cloud
+_MOST_POINTS_IN_ALL = 150_000
+
+
+def _image(figure: Figure | None) -> str | None:
+    return figure and "data:image/svg+xml;base64," + base64.b64encode(figures.render(figure, "svg")).decode()
+
+
+def page(template: str, charts: dict[str, Figure | None], **content: Any) -> str:
+    environment = Environment(loader=PackageLoader("pcinterp.presentation"), autoescape=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template(template).render(
+        charts={name: _image(chart) for name, chart in charts.items()}, **content
+    )
+
+
+def _numbers(values: np.ndarray) -> list[float | None]:
+    return [float(f"{value:.4g}") if np.isfinite(value) else None for value in values]
+
+
+def _cloud_data(report: Report, cloud: CloudResult, most_points: int) -> dict[str, Any]:
+    drawn = slice(None, None, -(-len(cloud.points) // most_points))
+    centre = cloud.points[:, :3].mean(0)
+    radius = np.linalg.norm(cloud.points[:, :3] - centre, axis=1).max()
+
+    def coordinates(xyz: np.ndarray) -> list[list[int]]:
+        """In thousandths of the radius, with the up axis last."""
+        up = "xyz".index(report.description["data"].get("preprocessing", {}).get("up") or "z")
+        return (
+            np.rint((xyz[drawn, :3] - centre) / radius * 1000).astype(int).T[[(up + 1) % 3, (up + 2) % 3, up]].tolist()
+        )
+
+    colourings = [["attribution", _numbers(cloud.original.shapley[0]), _numbers(cloud.original.stderr[0])]]
+    for transform, measures in cloud.measures.items():
+        values = measures["sensitivity"]
+        colourings.append([f"{transform} sensitivity", _numbers(values[0]), _numbers(sampling_error(values))])
+    data = {
+        "name": cloud.name,
+        "prediction": f"predicted {report.class_name(cloud.predicted)}, log-odds of {report.class_name(cloud.label)} "
+        f"{cloud.original.full[0]:.2f}",
+        "xyz": coordinates(cloud.points),
+        "regions": cloud.regions[drawn].tolist(),
+        "colourings": colourings,
+        "deformed": {name: list(map(coordinates, ends)) for name, ends in cloud.shown.items() if name != "rotation"},
+    }
+    if rotation := cloud.transforms.get("rotation"):
+        worst = rotation.worst
+        angles = ", ".join(f"{angle:.0f}°" for angle in np.degrees(rotation.parameters[worst]))
+        data["rotated"] = {
+            "xyz": coordinates(cloud.shown["rotation"][0]),
+            "shapley": _numbers(rotation.shapley[worst]),
+            "stderr": _numbers(rotation.stderr[worst]),
+            "prediction": f"Turned by {angles}: predicted {report.class_name(int(rotation.predicted[worst]))}, "
+            f"log-odds of {report.class_name(cloud.label)} {rotation.full[worst]:.2f}",
+        }
+    return data
+
+
+def report_page(report: Report) -> str:
+    most_points = int(np.clip(_MOST_POINTS_IN_ALL // len(report.clouds), 256, _MOST_POINTS))
+    with figures.style():
+        charts = {"curves": figures.report_curves(report)}
+        if report.transforms:
+            charts["attribution"] = figures.against_attribution(report)
+            charts["shape"] = figures.against_shape(report, report.transforms[0])
+        return page(
+            "report.html",
+            charts,
+            report=report,
+            summary=report.summary(),
+            findings=findings(report),
+            tables=report_tables(report),
+            clouds=[_cloud_data(report, cloud, most_points) for cloud in report.clouds],
+            plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
+        )
