@@ -47,8 +47,8 @@ class ShapeNetPart(CloudData):
     def locate(self) -> Path:
         if not Path(self.root, "train_test_split").is_dir():
             raise InputError(
-                f"{self.root}: ShapeNet Part is not there. Get shapenetcore_partanno_segmentation_benchmark_v0 (or _normal) "
-                "from shapenet.org or a mirror, and point --data.root at the folder that holds train_test_split/ and "
-                "either <synset>/points/<id>.pts or <synset>/<id>.txt"
+                f"{self.root}: ShapeNet Part is not there. Get shapenetcore_partanno_segmentation_benchmark_v0 (or "
+                "_normal) from shapenet.org or a mirror, and point --data.root at the folder that holds "
+                "train_test_split/ and either <synset>/points/<id>.pts or <synset>/<id>.txt"
             )
         return Path(self.root)

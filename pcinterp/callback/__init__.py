@@ -100,7 +100,8 @@ class AnalysisCallback(Callback):
         built_in = replace(self.settings, custom_transforms={})
         coalitions = planned_coalitions([Subject("", stand_in, 0, built_in)], built_in)
         clouds = self.clouds or f"up to {_DEFAULT_MOST_CLOUDS}"
-        return f"every {self.every_n_epochs} epochs, {clouds} clouds are analysed, at about {coalitions:,} forward passes each."
+        interval = "epoch" if self.every_n_epochs == 1 else f"{self.every_n_epochs} epochs"
+        return f"every {interval}, {clouds} clouds are analysed, at about {coalitions:,} forward passes each."
 
     def on_train_batch_start(self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int) -> None:
         self._batches_left = trainer.num_training_batches - batch_idx - 1

@@ -59,7 +59,8 @@ def _preprocessing(args: Namespace, loaded: LoadedNetwork, source: CloudSet) -> 
     if source.up and not known.get("up"):
         known["up"] = "z" if args.up else source.up
         log.info("Assumed that the network was trained with %s up; --network-up says otherwise.", known["up"])
-    preprocessing = Preprocessing(**known | {"num_points": known.get("num_points") or None})
+    known["num_points"] = known.get("num_points") or None
+    preprocessing = Preprocessing(**known)
     scaling = "in the unit ball" if preprocessing.normalize else "in their own units"
     turning = (
         f", turned from {source.up} up to {preprocessing.up} up" if source.up not in (None, preprocessing.up) else ""

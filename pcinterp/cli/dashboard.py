@@ -19,7 +19,9 @@ def build_workspace(entity: str, project: str) -> Any:
     def lines(keys: list[str]) -> list[Any]:
         return [panels.LinePlot(title=key.partition("/")[2], x=STEP_KEY, y=[key]) for key in keys]
 
-    sections = {"Latest sensitivities": [panels.BarPlot(metrics=[f"sensitivity/{name}" for name in TRANSFORMS])]}
+    sections: dict[str, Any] = {
+        "Latest sensitivities": [panels.BarPlot(metrics=[f"sensitivity/{name}" for name in TRANSFORMS])]
+    }
     sections |= {title: lines([f"{measure}/{name}" for name in TRANSFORMS]) for measure, title in TITLES.items()}
     sections["Interactions"] = lines([f"interaction/original_{end}_order" for end in ("lowest", "highest")])
     sections["Accuracy"] = lines(["val/accuracy", "val/class_accuracy", "val/rotated_accuracy"])

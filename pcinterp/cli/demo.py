@@ -27,6 +27,6 @@ def run(arguments: list[str]) -> None:
     ):
         checkpoints = trained(args.out / "training" / name, [*configs, "--seed_everything", args.seed, *extra])
         results.append(args.out / name)
-        command("analyze", checkpoints / "last.ckpt", "shapes", "--out", results[-1])
+        command("analyze", checkpoints / "last.ckpt", "shapes", "--allow-low-accuracy", "--out", results[-1])
     print()
     compare(results, args.out)

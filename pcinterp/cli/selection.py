@@ -122,9 +122,9 @@ class Selection:
         accuracy, chance = (self._predict(sample) == self.labels[sample]).mean(), 1 / self.outputs
         if accuracy < chance + (1 - chance) / 4:
             raise InputError(
-                f"accuracy is {accuracy:.0%} on {len(sample)} clouds, near chance ({chance:.0%}). Likely causes: the up axis "
-                "(--up, --network-up), the scale (--normalize), the class order (--class-names) or the architecture (--arch). "
-                "To go on anyway, pass --allow-low-accuracy"
+                f"accuracy is {accuracy:.0%} on {len(sample)} clouds, near chance ({chance:.0%}). Likely causes: "
+                "the up axis (--up, --network-up), the scale (--normalize), the class order (--class-names) or the "
+                "architecture (--arch). To go on anyway, pass --allow-low-accuracy"
             )
 
     def choose(self, per_class: int) -> list[int]:

@@ -29,7 +29,7 @@ class CloudSet:
     origin: str  # where it came from, for messages
     names: Sequence[str]
     labels: np.ndarray
-    items: Sequence[Path] | Sequence[np.ndarray]
+    items: Sequence[Path | np.ndarray]
     classes: Sequence[str] | None = None
     up: str | None = None
     ordered: bool = False  # every prefix of a cloud is an even sample of it
@@ -41,7 +41,7 @@ class CloudSet:
 
     def subset(self, indices: Sequence[int] | np.ndarray) -> "CloudSet":
         names, items = [self.names[i] for i in indices], [self.items[i] for i in indices]
-        return replace(self, names=names, labels=self.labels[np.asarray(indices, int)], items=items)  # type: ignore[arg-type]
+        return replace(self, names=names, labels=self.labels[np.asarray(indices, int)], items=items)
 
     def in_turn(self) -> list[int]:
         """All indices, class by class in turn, each class in the data's order."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def _read_mesh(path: Path, samples: int) -> np.ndarray:
     scene = trimesh.load_scene(os.fspath(path), process=False, skip_materials=True)
     if not scene.geometry:
         raise InputError("holds no geometry; it may be truncated")
-    shape = scene.to_geometry()
+    shape: Any = scene.to_geometry()
     if not np.isfinite(shape.vertices).all():
         raise InputError("a vertex is NaN or infinite")
     if not isinstance(shape, trimesh.Trimesh) or not len(shape.faces):

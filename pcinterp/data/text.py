@@ -27,7 +27,7 @@ def _cells(line: str, separator: str | None) -> list[str]:
 def _is_point(line: str) -> bool:
     cells = [cell for cell in _cells(line, _separator(line)) if cell]
     numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-    return numbers >= 3 and 2 * numbers > len(cells) or numbers == 2 and len(cells) <= 3 and not cells[0].isalpha()
+    return (numbers >= 3 and 2 * numbers > len(cells)) or (numbers == 2 and len(cells) <= 3 and not cells[0].isalpha())
 
 
 def _columns(preamble: list[str], first: list[str], separator: str | None) -> tuple[list[int], bool]:

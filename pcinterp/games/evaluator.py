@@ -55,7 +55,7 @@ class Evaluator:
             return None
         with eval_mode(self.network), torch.autocast(self.device.type, enabled=False):
             path = offered_fast_path(self.network, backend(self.device), self.dtype)
-        return path and CollapsedScorer(path, self.device, self.chunk_size)
+        return CollapsedScorer(path, self.device, self.chunk_size) if path else None
 
     def moved(self) -> bool:
         return device_of(self.network, self.device) != self.device

@@ -37,7 +37,7 @@ def preserved_generators(device: torch.device) -> Iterator[None]:
     python_state, numpy_state = random.getstate(), np.random.get_state()
     accelerator = {"devices": []} if device.type == "cpu" else {"devices": [device], "device_type": device.type}
     try:
-        with torch.random.fork_rng(**accelerator):  # type: ignore[arg-type]
+        with torch.random.fork_rng(**accelerator):
             yield
     finally:
         random.setstate(python_state)

@@ -1,5 +1,8 @@
-"""Deforms all regions of a cloud at once, towards more or less of a shape descriptor."""
+"""Deforms every region of a cloud towards more or less of a shape descriptor."""
 
+from itertools import repeat
+
+import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -32,51 +35,63 @@ def describe(cloud: Tensor, regions: Tensor) -> Tensor:
     return variances @ torch.tensor(list(DESCRIPTORS.values()), dtype=torch.float64).T / variances[:, :1]
 
 
-def _descriptor(variances: np.ndarray, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The descriptor (n,), and its gradient (n, 3) with respect to the unsorted variances."""
-    rank = (-variances).argsort(1, kind="stable").argsort(1)
-    largest = np.maximum(variances.max(1, keepdims=True), 1e-300)
-    value = (coefficients[rank] * variances).sum(1, keepdims=True) / largest
-    return value[:, 0], (coefficients[rank] - value * (rank == 0)) / largest
+@numba.njit(cache=True)
+def _descriptor(variances: np.ndarray, coefficients: np.ndarray, gradient: np.ndarray) -> float:
+    """A region's descriptor; its gradient with respect to the unsorted variances goes to ``gradient``."""
+    largest, value = max(variances.max(), 1e-300), 0.0
+    for axis in range(3):
+        rank = 0
+        for other in range(3):
+            rank += variances[other] > variances[axis] or (variances[other] == variances[axis] and other < axis)
+        gradient[axis] = coefficients[rank] / largest
+        value += gradient[axis] * variances[axis]
+    gradient[variances.argmax()] -= value / largest
+    return value
 
 
-def _walk(variances: np.ndarray, local: np.ndarray, regions: np.ndarray, coefficients: np.ndarray) -> list[np.ndarray]:
-    """Each round's stretch (n, 3) of the regions along their axes, ascending the descriptor.
+@numba.njit(cache=True)
+def _walk(variances: np.ndarray, local: np.ndarray, coefficients: np.ndarray, stretches: np.ndarray) -> int:
+    """Ascend one region's descriptor, fill in its ``stretches`` (rounds, 3), and return the rounds that it lived.
 
     A variance's gradient is proportional to the points' coordinates on its axis, so a step only rescales the axes.
     """
-    sizes = np.bincount(regions)
-    stretch, squared = np.ones_like(variances), local**2
-    live = sizes >= 4
-    rounds: list[np.ndarray] = []
-    while not rounds or (live.any() and len(rounds) < _MOST_ROUNDS):
-        start, _ = _descriptor(variances * stretch**2, coefficients)
-        moving = live.copy()
+    stretch, current, gradient = np.ones(3), variances.copy(), np.empty(3)
+    for done in range(_MOST_ROUNDS):
+        start, live = _descriptor(current, coefficients, gradient), False
         for _ in range(_MOST_STEPS + 1):
-            current = variances * stretch**2
-            gradient = _descriptor(current, coefficients)[1] * (np.abs(current - variances) <= _VARIANCE_BOUND)
-            gradient[current <= 1e-14 * current.max(1, keepdims=True)] = 0  # a flat axis has nothing to stretch
-            norm = np.sqrt((gradient**2 * current).sum(1) * (sizes - 1))
-            live &= ~moving | (norm > 1e-9)
-            moving &= live
-            stretch[moving] *= 1 + _STEP * gradient[moving] / norm[moving, None]
-            drifted = (squared * ((stretch - 1) ** 2)[regions]).sum(1) > _DRIFT_BOUND**2
-            live &= np.bincount(regions, drifted) <= sizes / 2
-            moving &= live & (np.abs(_descriptor(variances * stretch**2, coefficients)[0] - start) < _ROUND_CHANGE)
-            if not moving.any():
+            norm = 0.0
+            for axis in range(3):
+                flat = current[axis] <= 1e-14 * current.max()  # it has nothing to stretch
+                gradient[axis] *= not flat and abs(current[axis] - variances[axis]) <= _VARIANCE_BOUND
+                norm += gradient[axis] ** 2 * current[axis] * (len(local) - 1)
+            if len(local) < 4 or norm < 1e-18:
                 break
-        live &= ~moving
-        rounds.append(stretch.copy())
-    return rounds
+            stretch *= 1 + _STEP * gradient / np.sqrt(norm)
+            current = variances * stretch**2
+            drifted = 0
+            for x, y, z in local:
+                drift = (x * (stretch[0] - 1)) ** 2 + (y * (stretch[1] - 1)) ** 2 + (z * (stretch[2] - 1)) ** 2
+                drifted += drift > _DRIFT_BOUND**2
+            if 2 * drifted > len(local):
+                break
+            live = abs(_descriptor(current, coefficients, gradient) - start) >= _ROUND_CHANGE
+            if live:
+                break
+        stretches[done:] = stretch
+        if not live:
+            break
+    return done + 1
 
 
 def deform(cloud: Tensor, regions: Tensor, descriptor: str) -> tuple[Tensor, Tensor]:
     """The coordinates (rounds, N, 3) of the walk that raises ``descriptor``, and of the one that lowers it."""
     xyz, unit = cloud[:, :3].double(), radius(cloud)
     variances, axes, local = _principal_frames(xyz / unit, regions)
+    by_region = [part.numpy() for part in local[regions.argsort()].split(regions.bincount().tolist())]
     walks = []
     for sign in (1, -1):
-        rounds = _walk(variances.numpy(), local.numpy(), regions.numpy(), sign * np.array(DESCRIPTORS[descriptor]))
-        shifts = (torch.from_numpy(np.stack(rounds))[:, regions] - 1) * local
+        coefficients, stretches = sign * np.array(DESCRIPTORS[descriptor]), np.empty((len(axes), _MOST_ROUNDS, 3))
+        rounds = max(map(_walk, variances.numpy(), by_region, repeat(coefficients), stretches))
+        shifts = (torch.from_numpy(stretches)[regions, :rounds].transpose(0, 1) - 1) * local
         walks.append((xyz + unit * torch.einsum("nij,rnj->rni", axes[regions], shifts)).float())
     return walks[0], walks[1]

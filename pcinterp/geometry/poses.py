@@ -114,7 +114,7 @@ def custom_poses(name: str, transform: Transform, cloud: Tensor) -> Poses:
     ).float()
     if clouds.shape[1:] != cloud.shape or not clouds.isfinite().all():
         raise InputError(
-            f"the transform {name} must give finite poses (P, {len(cloud)}, {cloud.shape[1]}), got {tuple(clouds.shape)}"
+            f"the transform {name} must give finite poses of shape {tuple(cloud.shape)}, got {tuple(clouds.shape)}"
         )
     require_range(f"the number of poses of {name}", len(clouds), 2, MAX_POSES)
     return listed(clouds)

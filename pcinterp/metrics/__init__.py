@@ -2,7 +2,7 @@
 
 from typing import Any
 
-__all__ = ["Correlation", "InteractionStrength", "NonSmoothness", "Sensitivity"]  # noqa: F822
+__all__ = ["Correlation", "InteractionStrength", "NonSmoothness", "Sensitivity"]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from types import ModuleType
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -50,7 +51,7 @@ class DGCNN(Backbone):
     ) -> None:
         super().__init__()
         self.k = k
-        self.edges = nn.ModuleList(EdgeConv(*sizes) for sizes in pairwise([3, *widths]))
+        self.edges: Any = nn.ModuleList(EdgeConv(*sizes) for sizes in pairwise([3, *widths]))
         self.embed = Layer(sum(widths), embedding, _SLOPE)
         self.head = head([2 * embedding, *head_widths], num_classes, dropout, _SLOPE)
         self.seal()
@@ -61,7 +62,8 @@ class DGCNN(Backbone):
         for layer in self.edges:
             if self.dynamic or not outputs:
                 features = x.detach().float().flatten(0, 1)
-                neighbours = backend(x.device).nearest(features, rows, rows.index, rows, min(self.k, rows.slots))
+                with torch.autocast(x.device.type, enabled=False):
+                    neighbours = backend(x.device).nearest(features, rows, rows.index, rows, min(self.k, rows.slots))
             x = layer(x, neighbours.view(*points.shape[:2], -1))
             outputs.append(x)
         x = self.embed(torch.cat(outputs, -1))

@@ -1,5 +1,6 @@
 """How a network offers a faster way to score coalitions. See ``docs/architecture.md``."""
 
+import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from types import ModuleType
@@ -36,15 +37,22 @@ class FastPath(ABC):
         """(B, classes)."""
 
 
+def _forward_names(cls: type) -> set[str]:
+    """``forward``, and the attributes that it reaches through the methods of ``cls``."""
+    names, waiting = {"__call__"}, ["forward"]
+    while waiting:
+        names.add(name := waiting.pop())
+        code = getattr(inspect.unwrap(getattr(cls, name, None)), "__code__", None)  # type: ignore[arg-type]
+        waiting += [used for used in getattr(code, "co_names", ()) if used not in names]
+    return {name for name in names if callable(getattr(cls, name, None))}
+
+
 def _overrides_provider(network: nn.Module) -> bool:
-    """Whether a subclass or the instance replaces a method of the class that wrote ``fast_path``."""
+    """Whether a subclass or the instance replaces part of the forward pass of the class that wrote ``fast_path``."""
     lineage = type(network).__mro__
     provider = next(cls for cls in lineage if "fast_path" in vars(cls))
     later = [vars(cls) for cls in lineage[: lineage.index(provider)]] + [vars(network)]
-    computes = {"forward", "__call__"} | {
-        name for name in dir(provider) if not hasattr(nn.Module, name) and callable(getattr(provider, name))
-    }
-    return any(computes & names.keys() for names in later)
+    return any(_forward_names(provider) & names.keys() for names in later)
 
 
 def _intercepted(module: nn.Module) -> bool:

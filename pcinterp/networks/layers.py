@@ -16,7 +16,10 @@ from pcinterp.ops import Affine, Rows, backend
 
 def pointwise(x: Tensor, weight: Tensor) -> Tensor:
     """``x @ weight.T``. Over points it runs as a 1×1 convolution, whose kernels are up to twice as fast."""
-    if x.dim() == 2:
+    if x.shape[-1] == 3:  # differences of these products stand for differences of coordinates, so they keep every bit
+        with torch.autocast(x.device.type, enabled=False):
+            return F.linear(x.to(weight.dtype), weight)
+    if x.dim() == 2 or not (x.is_cpu or torch.is_grad_enabled()):  # cuDNN's default TF32 is for training only
         return F.linear(x, weight)
     image = x.reshape(len(x), -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
     return F.conv2d(image, weight[..., None, None]).permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
@@ -50,11 +53,13 @@ class Layer(nn.Module):
         """The maximum of the layer over the last axis but one."""
         return self.activate(self.normalise(pointwise(x, self.linear.weight)).max(-2).values)
 
-    def grouped(self, inputs: Tensor, centres: Tensor, neighbours: Tensor) -> Tensor:
+    def grouped(self, points: Tensor, features: Tensor | None, centres: Tensor, neighbours: Tensor) -> Tensor:
         """The layer on [position - centre, features] of each neighbour, with one product a point, not a pair."""
         weight = self.linear.weight
-        pairs = take(pointwise(inputs, weight), neighbours) - pointwise(centres, weight[:, :3])[:, :, None]
-        return self.activate(self.normalise(pairs))
+        source = pointwise(points, weight[:, :3])
+        if features is not None:
+            source = source + pointwise(features, weight[:, 3:])
+        return self.activate(self.normalise(take(source, neighbours) - pointwise(centres, weight[:, :3])[:, :, None]))
 
     def normalise(self, y: Tensor) -> Tensor:
         return self.norm(y.flatten(0, -2)).view(y.shape)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -38,7 +39,7 @@ class ConvLevel(nn.Module):
     def __init__(self, inputs: int, widths: Sequence[int], bandwidth: float, centres: int = 0, k: int = 0) -> None:
         super().__init__()
         self.bandwidth, self.centres, self.k = bandwidth, centres, k
-        self.layers = group_layers(inputs, widths)
+        self.layers: Any = group_layers(inputs, widths)
         self.density_net = stack([1, 16, 8, 1])
         self.weight_net = stack([3, 8, 8, WEIGHTINGS])
         self.output = Layer(WEIGHTINGS * widths[-1], widths[-1])
@@ -56,7 +57,7 @@ class ConvLevel(nn.Module):
             density = dense_density(points, torch.full_like(points[..., 0], 1 / rows.slots), self.bandwidth).flatten()
         else:
             density = ops.density(rows, self.bandwidth).to(points.dtype)
-        x = self.layers[0].grouped(points if features is None else torch.cat([points, features], -1), centres, members)
+        x = self.layers[0].grouped(points, features, centres, members)
         mix = self.weight_net(take(points, members) - centres[:, :, None])
         mix = mix * self.density_net(_relative_sparsity(density[members]))
         return centres, self.output((mix.mT @ self.layers[2](self.layers[1](x))).flatten(2))
@@ -79,7 +80,7 @@ class PointConv(Backbone):
         super().__init__()
         inputs = [0, *(level[-1] for level in widths)]
         settings = zip(inputs[:-1], widths, bandwidths, [*centres, 0], [*neighbours, 0], strict=True)
-        self.levels = nn.ModuleList(ConvLevel(*level) for level in settings)
+        self.levels: Any = nn.ModuleList(ConvLevel(*level) for level in settings)
         self.head = head([inputs[-1], *head_widths], num_classes, dropout)
         self.seal()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -26,15 +27,15 @@ class BallLevel(nn.Module):
         super().__init__()
         self.centres = centres
         self.balls = list(zip(radii, neighbours, strict=True))
-        self.scales = nn.ModuleList(group_layers(inputs, scale) for scale in widths)
+        self.scales: Any = nn.ModuleList(group_layers(inputs, scale) for scale in widths)
 
     def forward(self, points: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
         rows, picks, centres = sample_centres(points, self.centres)
-        inputs = points if features is None else torch.cat([points, features], -1)
         outputs = []
         for (radius, k), layers in zip(self.balls, self.scales, strict=True):
             members, _ = backend(points.device).ball(rows, Rows.dense(centres), radius, min(k, rows.slots))
-            outputs.append(pooled(layers, layers[0].grouped(inputs, centres, members.view(*picks.shape, -1)), skip=1))
+            x = layers[0].grouped(points, features, centres, members.view(*picks.shape, -1))
+            outputs.append(pooled(layers, x, skip=1))
         return centres, torch.cat(outputs, -1)
 
     def extra_repr(self) -> str:
@@ -59,7 +60,7 @@ class PointNet2(Backbone):
         super().__init__()
         inputs = [0, *(sum(scale[-1] for scale in level) for level in widths)]
         settings = zip(inputs[:-1], centres, radii, neighbours, widths, strict=True)
-        self.levels = nn.ModuleList(BallLevel(*level) for level in settings)
+        self.levels: Any = nn.ModuleList(BallLevel(*level) for level in settings)
         self.layers = stack([3 + inputs[-1], *global_widths])
         self.head = head([global_widths[-1], *head_widths], num_classes, dropout)
         self.seal()

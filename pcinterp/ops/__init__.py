@@ -1,8 +1,10 @@
 """Small ops on packed clouds. ``plain`` defines each in torch; ``cpu`` and ``cuda`` hold faster twins."""
 
 import os
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from shutil import which
 from types import ModuleType
 
 import torch
@@ -23,7 +25,16 @@ def backend_name(device: torch.device) -> str:
         return forced
     if device.type == "cpu":
         return "numba"
-    return "triton" if device.type == "cuda" and find_spec("triton") else "torch"
+    return "triton" if device.type == "cuda" and _triton_runs_on(device) else "torch"
+
+
+@cache
+def _triton_runs_on(device: torch.device) -> bool:
+    """The kernels need TF32, which came with Ampere, and Triton builds its launchers with a C compiler."""
+    compiler = os.environ.get("CC") or which("gcc") or which("clang")
+    return bool(
+        find_spec("triton") and compiler and torch.version.cuda and torch.cuda.get_device_capability(device) >= (8, 0)
+    )
 
 
 def backend(device: torch.device) -> ModuleType:

@@ -98,6 +98,13 @@ def nearest(x: Tensor, rows: Rows, query_rows: Tensor, queries: Rows, k: int) ->
     return found.gather(1, torch.searchsorted(filled, places, right=True))
 
 
+def list_entries(rows: Rows, present: Tensor) -> tuple[Tensor, Tensor]:
+    """(B, N + 1) the row of each entry of a presorted list, and how many slots it stands for."""
+    absent_row = rows.row_of.gather(1, present.byte().argmin(1, keepdim=True))
+    absent = rows.slots - present.sum(1, keepdim=True, dtype=torch.int32)
+    return torch.cat([rows.row_of, absent_row], 1), torch.cat([present.int(), absent], 1)
+
+
 def walk_nearest(order: Tensor, lists: Tensor, rows: Rows, present: Tensor, owner: Tensor, k: int) -> Tensor:
     """:func:`nearest` in space, read from presorted lists.
 
@@ -105,9 +112,8 @@ def walk_nearest(order: Tensor, lists: Tensor, rows: Rows, present: Tensor, owne
     where absent points go. ``present`` is (B, N), and ``owner`` (Q,) gives each query's cloud.
     """
     ranked = order[lists].long()
-    absent = ~present
-    weight = torch.cat([present, absent.sum(1, keepdim=True)], 1)[owner[:, None], ranked]
-    row_of = torch.cat([rows.row_of, rows.row_of.gather(1, absent.byte().argmax(1, keepdim=True))], 1)
+    row_of, weight = list_entries(rows, present)
+    weight = weight[owner[:, None], ranked]
     places = torch.arange(k, device=order.device).repeat(len(lists), 1)
     return row_of[owner[:, None], ranked.gather(1, torch.searchsorted(weight.cumsum(1), places, right=True))]
 

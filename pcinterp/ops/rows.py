@@ -67,7 +67,8 @@ def collapse(leads: Tensor, follows: Tensor, lengths: Tensor, dense: Tensor) -> 
     running = leads.flatten().cumsum(0, dtype=torch.int32).view(clouds, slots)
     row_of = torch.where(leads, running, running.gather(1, follows[:, None])) - 1
     offsets = torch.cat([running.new_zeros(1), running[:, -1]])
-    owner, slot = torch.nonzero_static(leads, size=int(lengths.sum())).unbind(1)
+    places = torch.nonzero_static(leads, size=int(lengths.sum())) if leads.is_cuda else leads.nonzero()
+    owner, slot = places.unbind(1)
     repeats = slots - offsets.diff()
     weight = 1 + repeats[owner] * (slot == follows[owner])
     return Rows(dense[owner, slot], weight, owner.int(), offsets, row_of, leads, lengths), slot

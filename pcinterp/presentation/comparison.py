@@ -60,7 +60,7 @@ class Comparison:
                 )
         if not self.transforms:
             raise InputError("these results have no transform in common")
-        self.differences = [
+        self.differences: list[Row] = [
             {"result": name, "against": self.base, "measure": measure, "transform": transform}
             | _paired(first, report, measure, transform)
             for measure in MEASURES

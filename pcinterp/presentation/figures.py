@@ -46,7 +46,7 @@ def _panels(count: int, height: float = 2.9) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(10.5, height * rows))
     # Fixed margins: a layout engine would draw every figure twice.
     margins = {"left": 0.07, "right": 0.98, "top": 1 - 0.3 / (height * rows), "bottom": 0.55 / (height * rows)}
-    grid = figure.add_gridspec(rows, max(columns, 2), wspace=0.28, hspace=0.45, **margins)  # type: ignore[arg-type]
+    grid = figure.add_gridspec(rows, max(columns, 2), wspace=0.28, hspace=0.45, **margins)
     return figure, [figure.add_subplot(grid[divmod(i, 3)]) for i in range(count)]
 
 

@@ -19,7 +19,9 @@ _MOST_POINTS_IN_ALL = 150_000
 
 
 def _image(figure: Figure | None) -> str | None:
-    return figure and "data:image/svg+xml;base64," + base64.b64encode(figures.render(figure, "svg")).decode()
+    if figure is None:
+        return None
+    return "data:image/svg+xml;base64," + base64.b64encode(figures.render(figure, "svg")).decode()
 
 
 def page(template: str, charts: dict[str, Figure | None], **content: Any) -> str:

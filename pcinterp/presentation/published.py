@@ -6,7 +6,7 @@ from pcinterp.geometry.poses import TRANSFORMS, PoseGrid
 from pcinterp.report import Report
 
 # Six sensitivities, then the correlations and the non-smoothness of the first three and the first two transforms.
-_ROWS = {
+_ROWS: dict[str, dict[str, tuple[float, ...]]] = {
     "modelnet10": {
         "pointnet": (0.159, 0.110, 0.024, 0.007, 0.010, 0.009, 0.648, 0.637, 0.473, 0.071, 0.029),
         "pointnet2": (0.171, 0.004, 0.054, 0.018, 0.026, 0.029, 0.811, 0.415, 0.592, 0.091, 0.041),
@@ -24,7 +24,7 @@ _ROWS = {
         "adv-gcnn": (0.028, 0.009, 0.025, 0.028, 0.024, 0.028, 0.343, 0.255, 0.476, 0.054, 0.056),
     },
 }
-_PARTS = {"sensitivity": slice(0, 6), "correlation": slice(6, 9), "non_smoothness": slice(9, 11)}
+_PARTS: dict[str, slice] = {"sensitivity": slice(0, 6), "correlation": slice(6, 9), "non_smoothness": slice(9, 11)}
 
 
 def published(report: Report, measure: str) -> tuple[str, dict[str, float]] | None:

@@ -54,7 +54,7 @@ class Table:
 
     def latex(self) -> str:
         def escape(text: str) -> str:
-            return text.translate(str.maketrans(_LATEX))  # type: ignore[arg-type]
+            return text.translate(str.maketrans(_LATEX))
 
         caption = escape(printable(f"{self.title}. {self.note}"))
         return f"\\begin{{table}}\n\\caption{{{caption}}}\n{self._format('latex_raw', escape)}\n\\end{{table}}\n"

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 def scalars(report: Report) -> dict[str, float]:
     """The figures that any logger takes. Those that are undefined are left out."""
     summary = report.summary()
-    values = {}
+    values: dict[str, float | None] = {}
     for measure in MEASURES:
         for transform, entry in summary[measure].items():
             values |= {
@@ -84,29 +84,28 @@ def log_report(run: Any, report: Report, folder: Path | None, extra: dict[str, A
         run.log_artifact(artifact)
 
 
-def must_go_offline(folder: str | os.PathLike[str]) -> bool:
-    """Whether W&B has no key to upload with; if so, say how to sync later."""
+def run_mode(folder: Path) -> Any:
+    """``offline`` if W&B has no key to upload with, saying how to sync later; or else None, for W&B's own choice."""
     import wandb
 
     if os.environ.get("WANDB_MODE") in ("offline", "disabled") or wandb.login(prompt=False, verify=False):
-        return False
+        return None
     log.warning(
         "W&B has no API key, so it runs offline. To upload: wandb login && wandb sync %s",
         Path(folder, "wandb", "offline-run-*"),
     )
-    return True
+    return "offline"
 
 
 def log_analysis(report: Report, folder: Path, project: str) -> None:
     import wandb
 
-    mode: Any = "offline" if must_go_offline(folder) else None
     with wandb.init(
         project=project,
         name=folder.resolve().name,
         dir=folder,
         job_type="analysis",
         config=report.description,
-        mode=mode,
+        mode=run_mode(folder),
     ) as run:
         log_report(run, report, folder, scalars(report))

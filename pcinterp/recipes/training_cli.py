@@ -16,7 +16,7 @@ from pcinterp.callback import AnalysisCallback
 from pcinterp.errors import InputError
 from pcinterp.files import write_text
 from pcinterp.networks.loading import allow_local_imports, read_weights
-from pcinterp.presentation.wandb_panels import must_go_offline
+from pcinterp.presentation.wandb_panels import run_mode
 from pcinterp.recipes import ROOT
 
 _SUBCOMMANDS = ("fit", "validate", "test")
@@ -30,7 +30,8 @@ class _Parser(LightningArgumentParser):
 
 class TrainingCLI(LightningCLI):
     def init_parser(self, **kwargs: Any) -> LightningArgumentParser:
-        parser = _Parser(**{"prog": "pcinterp train"} | kwargs)
+        kwargs.setdefault("prog", "pcinterp train")
+        parser = _Parser(**kwargs)
         parser.add_argument(
             "-c", "--config", action="config", help="a YAML file, or the name of a shipped one; may be repeated"
         )
@@ -71,7 +72,7 @@ class TrainingCLI(LightningCLI):
         out = Path(config["default_root_dir"])
         if config["logger"] is None and not config["fast_dev_run"]:
             project = self.config[self.config.subcommand].project
-            wandb = WandbLogger(out.resolve().name, out, project=project, offline=must_go_offline(out))
+            wandb = WandbLogger(out.resolve().name, out, project=project, mode=run_mode(out))
             config["logger"] = [CSVLogger(out, "logs"), wandb]
         if config["enable_checkpointing"] is False:
             callbacks = [callback for callback in callbacks if not isinstance(callback, ModelCheckpoint)]
@@ -83,9 +84,7 @@ class TrainingCLI(LightningCLI):
         best = getattr(self.trainer.checkpoint_callback, "best_model_path", None)
         if best and getattr(self.datamodule, "has_test", False):
             # The test clouds are scored for accuracy alone; pcinterp analyze does the rest.
-            self.trainer.callbacks = [
-                callback for callback in self.trainer.callbacks if not isinstance(callback, AnalysisCallback)
-            ]
+            self.config_init["fit"].analysis.every_n_epochs = 0
             self.trainer.test(self.model, datamodule=self.datamodule, ckpt_path=best, weights_only=True)
         if best and self.trainer.is_global_zero:
             print(f"Best checkpoint: {best}")

@@ -20,7 +20,7 @@ from pcinterp.report.summary import pool, pool_curve
 def fingerprint(*parts: Any) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(np.ascontiguousarray(part) if isinstance(part, np.ndarray) else repr(part).encode())
+        digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
     return digest.hexdigest()[:20]
 
 

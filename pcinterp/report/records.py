@@ -101,7 +101,7 @@ class CloudResult:
         return cls(
             name,
             label,
-            *(arrays[field] for field in _PLAIN),  # type: ignore[arg-type]
+            **{field: arrays[field] for field in _PLAIN},
             original=Attributions(**groups["original"]),
             transforms={key: Attributions(**part) for key, part in split_keys(groups.get("transforms", {})).items()},
             curves={key: Curve(**part) for key, part in split_keys(groups.get("curves", {})).items()},

@@ -18,7 +18,7 @@ Row = dict[str, Any]
 
 
 def _measures(report: "Report", clouds: Sequence[Any]) -> Row:
-    row = {}
+    row: Row = {}
     for transform in report.transforms:
         for measure in MEASURES:
             entry = pool(clouds, measure, transform)

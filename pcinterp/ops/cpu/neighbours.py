@@ -9,6 +9,7 @@ from numpy import ndarray
 from pcinterp.ops.cpu.products import multiply
 from pcinterp.ops.cpu.simd import (
     LANES,
+    Vector,
     bits_float,
     broadcast,
     count_bits,
@@ -25,7 +26,6 @@ from pcinterp.ops.cpu.simd import (
     minimum,
     splat,
     store,
-    vector,
 )
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -40,7 +40,7 @@ def _lay_out(points: ndarray, xyz: ndarray) -> None:
 
 
 @helper
-def _distances(xyz: ndarray, column: int, points: ndarray, row: int) -> vector:
+def _distances(xyz: ndarray, column: int, points: ndarray, row: int) -> Vector:
     x = load(xyz, 0, column) - broadcast(points, row, 0)
     y = load(xyz, 1, column) - broadcast(points, row, 1)
     z = load(xyz, 2, column) - broadcast(points, row, 2)
@@ -270,7 +270,7 @@ def ball(
 
 
 @helper
-def _exp(x: vector) -> vector:
+def _exp(x: Vector) -> Vector:
     """exp on [-30, 0], as the 16th power of a Taylor series; its absolute error is about 1e-6."""
     y, one = maximum(x, splat(-30)) * splat(1 / 16), splat(1)
     series = fma(y, splat(1 / 40320), splat(1 / 5040))

@@ -5,16 +5,20 @@ Array arguments must have a unit stride in their last dimension.
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 # Eight accumulators of this width fill half of the vector registers, with AVX-512, AVX2 and NEON alike.
 LANES = 32 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+
+intrinsic: Any = numba.extending.intrinsic
+_jit: Any = partial(numba.njit, nogil=True, error_model="numpy", _nrt=False)
 
 _FLOAT, _INT, _BIT = ir.FloatType(), ir.IntType(32), ir.IntType(1)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
@@ -27,6 +31,7 @@ class VectorType(types.Type):
 
 
 vector = VectorType()
+Vector = Any  # for annotations
 
 
 @register_model(VectorType)
@@ -37,10 +42,10 @@ class _VectorModel(models.PrimitiveModel):
 
 def kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
     """Compile once for all shapes, keep the result on disk, and release the GIL. Kernels allocate nothing."""
-    return numba.njit(signature, cache=True, nogil=True, error_model="numpy", _nrt=False)
+    return _jit(signature, cache=True)
 
 
-helper: Any = numba.njit(nogil=True, error_model="numpy", _nrt=False, forceinline=True)
+helper = _jit(forceinline=True)
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:

@@ -1,0 +1,26 @@
+"""``python -m benchmarks [PART ...]``."""
+
+import argparse
+from pkgutil import resolve_name
+
+PARTS = {
+    "speed": "speed:main",
+    "commands": "commands:main",
+    "ranks": "commands:ranks",
+    "memory": "commands:memory",
+    "training": "training:main",
+    "precision": "precision:main",
+    "estimators": "estimators:main",
+    "interactions": "interactions:main",
+    "bias": "bias:main",
+}
+
+parser = argparse.ArgumentParser("python -m benchmarks")
+parser.add_argument(
+    "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}, or all; by default speed and commands"
+)
+parts = parser.parse_args().parts or ["speed", "commands"]
+if unknown := set(parts) - {*PARTS, "all"}:
+    parser.error(f"unknown part {unknown.pop()}")
+for part in PARTS if "all" in parts else parts:
+    resolve_name(f"benchmarks.{PARTS[part]}")()

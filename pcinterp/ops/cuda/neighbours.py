@@ -1,0 +1,144 @@
+"""Triton kernels for neighbour searches, sampling and densities. Geometry is always float32."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def _coordinates(points, rows, real):
+    x = tl.load(points + 3 * rows, real, 0.0)
+    y = tl.load(points + 3 * rows + 1, real, 0.0)
+    return x, y, tl.load(points + 3 * rows + 2, real, 0.0)
+
+
+@triton.jit
+def _squared(x, y, z):
+    return x * x + y * y + z * z
+
+
+@triton.jit
+def _write_copies(out, places, copies, rows):
+    """Put each of ``rows`` into ``out`` from its place on, ``copies`` times."""
+    most, copy = tl.max(copies), 0
+    while copy < most:
+        tl.store(out + places + copy, rows, copy < copies)
+        copy += 1
+
+
+@triton.jit(do_not_specialize=["first_query", "lines", "width"])
+def select(
+    distances, weight, offsets, query_offsets, out, first_query, lines, width, K: tl.constexpr, BLOCK: tl.constexpr
+):
+    """The K nearest slots from padded ``distances`` (clouds, lines, width), by bisection on the threshold's bits."""
+    cloud, line = tl.program_id(0) // lines, tl.program_id(0) % lines
+    query = tl.load(query_offsets + cloud) + first_query + line
+    if query < tl.load(query_offsets + cloud + 1):
+        local = tl.arange(0, BLOCK)
+        rows = tl.load(offsets + cloud) + local
+        real = rows < tl.load(offsets + cloud + 1)
+        slots = tl.load(weight + rows, real, 0)
+        own = tl.load(distances + tl.program_id(0).to(tl.int64) * width + local, real, 0.0)
+        bits = tl.minimum(own.to(tl.int32, bitcast=True) & 0x7FFFFFFF, 0x7F800000)  # NaN counts as infinity
+        low, high = tl.full((), -1, tl.int32), tl.max(bits)
+        while high - low > 1:
+            middle = low + (high - low) // 2
+            within = tl.sum(tl.where(bits <= middle, slots, 0))
+            low = tl.where(within <= K, middle, low)
+            high = tl.where(within >= K, middle, high)
+        sure = tl.where(bits <= low, slots, 0)
+        tied = tl.where((bits > low) & (bits <= high), slots, 0)
+        spare = K - tl.sum(sure) - (tl.cumsum(tied, 0) - tied)
+        copies = sure + tl.maximum(tl.minimum(tied, spare), 0)
+        _write_copies(out + query.to(tl.int64) * K, tl.cumsum(copies, 0) - copies, copies, rows)
+
+
+@triton.jit(do_not_specialize=["count", "slots"])
+def walk_nearest(
+    order, lists, row_of, repeats, owner, out, count, slots, K: tl.constexpr, QUERIES: tl.constexpr, STEP: tl.constexpr
+):
+    """``row_of`` and ``repeats`` are (B, slots + 1): where each entry of a list is, and how often it counts."""
+    queries = tl.program_id(0) * QUERIES + tl.arange(0, QUERIES)
+    real = queries < count
+    ranked = order + tl.load(lists + queries, real, 0).to(tl.int64)[:, None] * (slots + 1)
+    cloud = tl.load(owner + queries, real, 0)[:, None] * (slots + 1)
+    out += queries.to(tl.int64)[:, None] * K
+    filled, start = tl.where(real, 0, K), 0
+    while (tl.min(filled) < K) & (start <= slots):
+        ranks = start + tl.arange(0, STEP)[None, :]
+        wanted = (filled[:, None] < K) & (ranks <= slots)
+        entries = cloud + tl.load(ranked + ranks, wanted, 0).to(tl.int32)
+        counts = tl.load(repeats + entries, wanted, 0)
+        places = filled[:, None] + tl.cumsum(counts, 1) - counts
+        copies = tl.maximum(tl.minimum(counts, K - places), 0)
+        _write_copies(out, places, copies, tl.load(row_of + entries, copies > 0, 0))
+        filled += tl.sum(counts, 1)
+        start += STEP
+
+
+@triton.jit
+def farthest(points, offsets, out, COUNT: tl.constexpr, BLOCK: tl.constexpr):
+    cloud = tl.program_id(0)
+    start = tl.load(offsets + cloud)
+    rows = start + tl.arange(0, BLOCK)
+    real = rows < tl.load(offsets + cloud + 1)
+    x, y, z = _coordinates(points, rows, real)
+    gap, pick = tl.where(real, float("inf"), -1.0), start
+    for step in range(COUNT):
+        tl.store(out + cloud * COUNT + step, pick)
+        if (step == 0) | (pick != start):  # or else the distinct points have run out
+            px, py, pz = tl.load(points + 3 * pick), tl.load(points + 3 * pick + 1), tl.load(points + 3 * pick + 2)
+            gap = tl.minimum(gap, _squared(x - px, y - py, z - pz))
+            pick = start + tl.argmax(gap, 0, tie_break_left=True)
+
+
+@triton.jit(do_not_specialize=["slots"])
+def ball(
+    points,
+    row_of,
+    leads,
+    centres,
+    owner,
+    squared_radius,
+    out,
+    counts,
+    slots,
+    K: tl.constexpr,
+    FILL: tl.constexpr,
+    STEP: tl.constexpr,
+):
+    query = tl.program_id(0)
+    cloud = tl.load(owner + query) * slots
+    cx, cy, cz = tl.load(centres + 3 * query), tl.load(centres + 3 * query + 1), tl.load(centres + 3 * query + 2)
+    out += query.to(tl.int64) * K
+    taken, count, start, first = 0, 0, 0, tl.full((), 0x7FFFFFFF, tl.int32)
+    while (taken < K) & (start < slots):
+        local = start + tl.arange(0, STEP)
+        real = local < slots
+        rows = tl.load(row_of + cloud + local, real, 0)
+        x, y, z = _coordinates(points, rows, real)
+        inside = (real & (_squared(x - cx, y - cy, z - cz) <= squared_radius)).to(tl.int32)
+        kept = (inside > 0) & (taken + tl.cumsum(inside, 0) <= K) & (tl.load(leads + cloud + local, real, 0) != 0)
+        tl.store(out + count + tl.cumsum(kept.to(tl.int32), 0) - 1, rows, kept)
+        first = tl.minimum(first, tl.min(tl.where(kept, rows, 0x7FFFFFFF)))
+        taken += tl.sum(inside)
+        count += tl.sum(kept.to(tl.int32))
+        start += STEP
+    places = tl.arange(0, FILL)
+    tl.store(out + places, tl.where(count > 0, first, tl.load(row_of + cloud)), (places >= count) & (places < K))
+    tl.store(counts + query, tl.maximum(count, 1))
+
+
+@triton.jit(do_not_specialize=["slots"])
+def density(points, weight, offsets, decay, out, slots, BLOCK: tl.constexpr):
+    other, stop = tl.load(offsets + tl.program_id(0)), tl.load(offsets + tl.program_id(0) + 1)
+    rows = other + tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    if other + tl.program_id(1) * BLOCK < stop:
+        x, y, z = _coordinates(points, rows, rows < stop)
+        total = tl.zeros((BLOCK, BLOCK), tl.float32)
+        while other < stop:
+            others = other + tl.arange(0, BLOCK)
+            ox, oy, oz = _coordinates(points, others, others < stop)
+            squared = _squared(x[:, None] - ox[None, :], y[:, None] - oy[None, :], z[:, None] - oz[None, :])
+            total += tl.exp(squared * decay) * tl.load(weight + others, others < stop, 0).to(tl.float32)[None, :]
+            other += BLOCK
+        tl.store(out + rows, tl.sum(total, 1) / slots, rows < stop)
