@@ -50,20 +50,20 @@ def main() -> None:
 
 
 def callback_overhead(seconds_a_cloud: float) -> None:
-    """The shipped GCNN config on ModelNet10: ten clouds every ten epochs of 3,592, from one timed cloud."""
+    """The shipped GCNN config on ModelNet10: ten clouds every 20 epochs of 3,592, from one timed cloud."""
     import pcinterp
 
     network, sample = ours("gcnn"), clouds(1 if DEVICE.type == "cpu" else 10)
     analysis = seconds(
         lambda: pcinterp.analyze(network, *sample, preset="monitor"), 1, DEVICE.type != "cpu"
     ) * math.ceil(10 / len(sample[0]))
-    training = 10 * 3592 * seconds_a_cloud
+    training = 20 * 3592 * seconds_a_cloud
     show(
         "The callback, extrapolated",
         [
             {
                 "analysis": f"{analysis:.0f} s",
-                "ten epochs": f"{training:.0f} s",
+                "20 epochs": f"{training:.0f} s",
                 "overhead": f"{analysis / training:.1%}",
             }
         ],

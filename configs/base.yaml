@@ -11,4 +11,4 @@ checkpoint:
   mode: max
   filename: best
 analysis:
-  every_n_epochs: 10
+  every_n_epochs: 20

@@ -37,7 +37,7 @@ def blaming(subject: object, problem: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{subject}: {error}") from error
-    except OSError as error:
-        raise InputError(f"{subject}: {error.strerror or first_line(error)}") from error
     except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            raise InputError(f"{subject}: {error.strerror}") from error
         raise InputError(f"{subject}: {problem} ({first_line(error)})") from error

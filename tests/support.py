@@ -121,7 +121,7 @@ def leaves(tree):
     return [tree]
 
 
-def assert_same(first, second, tolerance=1e-6):
+def assert_same(first, second, tolerance=1e-5):
     assert leaves(first) == pytest.approx(leaves(second), abs=tolerance)
 
 

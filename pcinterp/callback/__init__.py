@@ -29,6 +29,12 @@ _DEFAULT_MOST_CLOUDS = 10
 log = logging.getLogger("pytorch_lightning.pcinterp")  # shown wherever Lightning's own notices are
 
 
+def _data_hook(datamodule: Any, module: Any, name: str) -> Callable[[Any, int], Any]:
+    """As in Lightning, a DataModule's own hook takes precedence over the module's."""
+    own = datamodule is not None and not getattr(datamodule, name).__qualname__.startswith("DataHooks.")
+    return getattr(datamodule if own else module, name)
+
+
 class AnalysisCallback(Callback):
     """Analyses the same validation clouds every few epochs, and under ``trainer.validate`` and ``trainer.test``.
 
@@ -143,14 +149,8 @@ class AnalysisCallback(Callback):
         several = isinstance(loaders, list | tuple) and isinstance(loaders[0], torch.utils.data.DataLoader)
 
         def prepare(batch: Any) -> Any:
-            """The hooks that Lightning runs on a batch; a DataModule's own take precedence."""
             for name in ("on_before_batch_transfer", "on_after_batch_transfer"):
-                own = not getattr(trainer.datamodule, name, prepare).__qualname__.startswith(
-                    ("DataHooks.", prepare.__qualname__)
-                )
-                batch = move_data_to_device(
-                    getattr(trainer.datamodule if own else module, name)(batch, 0), module.device
-                )
+                batch = move_data_to_device(_data_hook(trainer.datamodule, module, name)(batch, 0), module.device)
             return batch
 
         seed_generators(0, module.device)  # a data set may sample its points at random

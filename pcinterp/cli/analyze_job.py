@@ -83,7 +83,7 @@ def _prepare(args: Namespace, settings: Settings, loaded: LoadedNetwork) -> tupl
     subjects = _subjects(selection, selection.choose(settings.workload.clouds_per_class), settings)
     if (selection.labels == UNLABELLED).all():
         log.info("With no --label, each cloud is scored for its predicted class.")
-    name = Path(args.checkpoint or args.model).stem
+    name = Path(args.checkpoint or "").name
     network = {"name": name, "arch": loaded.arch, "options": loaded.options, "adversarial": loaded.adversarial}
     data = {"dataset": source.dataset, "classes": selection.classes, "preprocessing": asdict(preprocessing)}
     return Analysis(evaluator, subjects, settings, network, data), selection

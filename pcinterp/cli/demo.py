@@ -20,12 +20,12 @@ def run(arguments: list[str]) -> None:
     args, extra = parser.parse_known_args(arguments)
     os.environ.setdefault("WANDB_MODE", "offline")  # a demo uploads nothing unless it is asked to
 
-    results = []
-    for name, configs in (
-        ("normal", ["--config", "demo"]),
-        ("adversarial", ["--config", "demo", "--config", "demo_adv"]),
-    ):
-        checkpoints = trained(args.out / "training" / name, [*configs, "--seed_everything", args.seed, *extra])
+    results: list[Path] = []
+    adversarial: list[object] = []
+    for name in ("normal", "adversarial"):
+        training = ["--config", "demo", *adversarial, "--seed_everything", args.seed, *extra]
+        checkpoints = trained(args.out / "training" / name, training)
+        adversarial = ["--config", "demo_adv", "--model.init_from", checkpoints / "last.ckpt"]
         results.append(args.out / name)
         command("analyze", checkpoints / "last.ckpt", "shapes", "--allow-low-accuracy", "--out", results[-1])
     print()

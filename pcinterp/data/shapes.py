@@ -38,11 +38,11 @@ def _seat(u: Draw, width: float, height: float, cushion: float, back: float, arm
 
 
 def _chair(u: Draw) -> list[Box]:
-    return _seat(u, u(0.7, 1.1), u(0.55, 0.9), u(0.04, 0.16), u(0.6, 1.1), u(0, 1) < 0.3)
+    return _seat(u, u(0.7, 1.4), u(0.35, 0.9), u(0.04, 0.25), u(0.5, 1.1), u(0, 1) < 0.4)
 
 
 def _sofa(u: Draw) -> list[Box]:
-    return _seat(u, u(1.3, 2.4), u(0.2, 0.45), u(0.15, 0.35), u(0.45, 0.8), u(0, 1) < 0.8)
+    return _seat(u, u(1.0, 2.4), u(0.2, 0.55), u(0.1, 0.35), u(0.45, 0.9), u(0, 1) < 0.7)
 
 
 def _bed(u: Draw) -> list[Box]:
@@ -80,7 +80,8 @@ def _sample(boxes: list[Box], rng: np.random.RandomState) -> np.ndarray:
     box, axis = np.divmod(rng.choice(len(areas), _POINTS, p=areas / areas.sum()), 3)
     normals = np.eye(3)[axis] * rng.choice([-1, 1], (_POINTS, 1))
     local = np.where(normals, normals / 2, rng.uniform(-0.5, 0.5, (_POINTS, 3)))
-    return np.hstack([centres[box] + local * sizes[box] + rng.normal(0, 0.005, (_POINTS, 3)), normals])
+    points = (centres[box] + local * sizes[box]) * rng.uniform(0.8, 1.25, 3) + rng.normal(0, 0.005, (_POINTS, 3))
+    return np.hstack([points, normals])
 
 
 def make_shapes(split: str) -> CloudSet:

@@ -75,7 +75,15 @@ def read_text(path: Path) -> np.ndarray:
         raise InputError(f"truncated: it announces {preamble[-1]} points but has {len(points)}")
     if not named and points.shape[1] > 3 and len(points) > 3 and (np.diff(points[:, 0]) == 1).all():
         raise InputError("its first column counts the rows; add a header that names the columns x, y and z")
+    if separator == "," and points.shape[1] >= 6 and _split_decimals(lines, points):
+        raise InputError("it seems to have decimal commas between commas; save it with decimal points or semicolons")
     return points
+
+
+def _split_decimals(lines: list[str], points: np.ndarray) -> bool:
+    """Whether whole numbers pair up like ``-1,05``, in a way that coordinates and colours would not."""
+    paired = not any("." in line for line in lines) and (points[:, 1:6:2] >= 0).all()
+    return bool(paired and ((points[:, 4] < 0).any() or any(re.search(r",0\d", line) for line in lines)))
 
 
 def _readable(line: str, separator: str | None, columns: list[int]) -> bool:

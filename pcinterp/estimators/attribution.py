@@ -66,8 +66,10 @@ def shapley_plan(players: int, budget: int | None, seed: int, estimator: str = "
         return ExactPlan(players)
     from pcinterp.estimators.kriging import KrigingPlan, least_budget
 
-    require_budget(budget, min(least_budget(players), 2**players), players, "the Shapley values")
-    return (KrigingPlan if estimator == "kriging" else PermutationPlan)(players, budget, seed)
+    require_budget(budget, min(4 * players, 2**players), players, "the Shapley values")
+    return (KrigingPlan if estimator == "kriging" and budget >= least_budget(players) else PermutationPlan)(
+        players, budget, seed
+    )
 
 
 def shapley(game: Game, budget: int | None = None, seed: int = 0, estimator: str = "kriging") -> Estimate:

@@ -10,8 +10,8 @@ from torch import Tensor
 
 _GAMES = 400
 _TERMS = 24
-_KNOTS = 5
-_NETWORK_MARGIN = 1.1  # trained networks' errors run this much above those of the simulated games
+_KNOTS = 7
+_NETWORK_MARGIN = 1.12  # trained networks' errors run this much above those of the simulated games
 
 
 def _threshold_games(members: Tensor) -> tuple[Tensor, Tensor]:
@@ -21,10 +21,13 @@ def _threshold_games(members: Tensor) -> tuple[Tensor, Tensor]:
     """
     rng, players = np.random.default_rng(0), members.shape[1]
     values, answers = [], []
-    for _ in range(_GAMES):
-        widest = 2 * (0.45 * players) ** rng.random() ** 0.5
+    for game in range(_GAMES):
+        widest = 2 * (0.45 * players) ** rng.random()
         degrees = np.rint(2 * (widest / 2) ** rng.uniform(rng.choice([0, 0.7]), 1, (_TERMS, 1)))
         quotas = 1 + np.rint((degrees - 1) * np.clip(rng.uniform(-0.5, 1.5), 0, 1))
+        if game % 10 == 0:  # broad votes, which are rough at one size only
+            degrees = np.rint(players * rng.uniform(0.85, 0.97, (_TERMS, 1)))
+            quotas = np.ceil(degrees * rng.uniform(0.3, 0.7))
         terms = rng.random((_TERMS, players)).argsort(1) < degrees
         coefficients = rng.normal(size=_TERMS)
         met = torch.from_numpy(terms).float() @ members.T >= torch.from_numpy(quotas).float()

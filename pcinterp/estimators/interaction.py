@@ -20,6 +20,7 @@ from pcinterp.estimators.plans import (
     play,
     require_budget,
     signs,
+    sizes_of,
 )
 
 Pairs = tuple[tuple[int, int], ...]
@@ -96,7 +97,7 @@ class RingPlan:
         mean = (samples * self.counted).mean(1, keepdim=True) / share
         samples = mean + (samples - mean) * self.counted / share  # as if every ring had every order
         if self.exact_ends:
-            samples[..., [0, -1]] = _means_by_size(values, self.coalitions.sum(1)).diff(n=2)[:, None, [0, -1]]
+            samples[..., [0, -1]] = _means_by_size(values, sizes_of(self.coalitions)).diff(n=2)[:, None, [0, -1]]
         result = average(self.pooling(samples), self.signs)
         if self.exact_ends:
             result.stderr[:, [0, -1]] = 0
@@ -145,7 +146,7 @@ class ExactPlan:
         self.coalitions, self.pairs, self.pooling, self.averaged = all_coalitions(players), pairs, pooling, averaged
 
     def estimate(self, values: Tensor) -> Estimate:
-        sizes = self.coalitions.sum(1)
+        sizes = sizes_of(self.coalitions)
         if self.pairs is None:
             return exact(self.pooling(_means_by_size(values, sizes).diff(n=2)))
         curves = []

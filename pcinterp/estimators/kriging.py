@@ -17,7 +17,8 @@ _LARGEST_BLOCK = 4096  # solving is cubic in this
 
 
 def least_budget(players: int) -> int:
-    return 4 * players
+    """Below this, the free means and effects use up too much of the data, and permutations do better."""
+    return 8 * players
 
 
 class _Block:

@@ -78,7 +78,12 @@ def distinct(coalitions: np.ndarray) -> tuple[Tensor, Tensor]:
 
 def all_coalitions(players: int) -> Tensor:
     """Row s holds the bits of s."""
-    return (torch.arange(2**players)[:, None] >> torch.arange(players) & 1).bool()
+    numbers = np.arange(2**players, dtype="<u4").view(np.uint8).reshape(-1, 4)
+    return torch.from_numpy(np.unpackbits(numbers, 1, players, "little").view(bool))
+
+
+def sizes_of(coalitions: Tensor) -> Tensor:
+    return torch.from_numpy(coalitions.numpy().sum(1))  # torch would first copy them all to int64
 
 
 def signs(count: int, rng: np.random.Generator) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from tqdm.auto import tqdm
 
 from pcinterp.errors import InputError, blaming, require_range
-from pcinterp.games.evaluator import Evaluator
+from pcinterp.games.evaluator import Evaluator, log_odds
 from pcinterp.geometry.deformation import DESCRIPTORS, describe
 from pcinterp.pipeline.settings import Settings
 from pcinterp.pipeline.stages import REGION_SHARE, PoseJob, attribution_plan, curve_jobs, curve_plan
@@ -73,12 +73,13 @@ class Analysis:
         if len(set(names)) < len(names):
             raise InputError(f"two clouds have the name {next(name for name in names if names.count(name) > 1)!r}")
         self.evaluator, self.subjects, self.settings = evaluator, subjects, settings
-        self.correct = 0
+        self.correct, self._clouds = 0, {}
         for subject in subjects:
             with blaming(f"cloud {subject.name}", "cannot be scored"):
                 logits = evaluator.whole_logits(subject.cloud[None])[0]
                 require_range("the label", subject.label, 0, len(logits) - 1)
             self.correct += int(logits.argmax()) == subject.label
+            self._clouds[subject.name] = subject.fingerprint, float(log_odds(logits, subject.label).nan_to_num())
         self.coalitions = planned_coalitions(subjects, settings)
         description = {
             "network": _describe_network(evaluator) | {"route": evaluator.route} | (network or {}),
@@ -88,8 +89,7 @@ class Analysis:
         self.description = json.loads(json.dumps(description, default=lambda value: value.item()))
 
     def claim(self, folder: ResultFolder, ranks: Ranks, in_source: Callable[[str], str | None] | None = None) -> None:
-        clouds = {subject.name: subject.fingerprint for subject in self.subjects}
-        ranks.first(lambda: folder.claim(self.description, clouds, in_source))
+        ranks.first(lambda: folder.claim(self.description, self._clouds, in_source))
 
     def run(self, ranks: Ranks, folder: ResultFolder | None = None, progress: bool = False) -> Report:
         """Every rank gets the whole report. A claimed ``folder`` keeps the pieces and gets the result files."""

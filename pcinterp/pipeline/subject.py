@@ -7,6 +7,7 @@ import torch
 
 from pcinterp.data.preprocessing import has_normals
 from pcinterp.errors import InputError, blaming
+from pcinterp.games.isolation import preserved_generators, seed_generators
 from pcinterp.geometry.poses import Poses, custom_poses, listed, make_poses
 from pcinterp.geometry.regions import adjacency, as_cloud, as_regions, partition, radius, region_means
 from pcinterp.pipeline.settings import Settings
@@ -35,7 +36,9 @@ class Subject:
         poses = {"original": listed(self.cloud[None])}
         for name in settings.transform_names:
             if name in settings.custom_transforms:
-                poses[name] = custom_poses(name, settings.custom_transforms[name], self.cloud)
+                with preserved_generators(self.cloud.device):  # a random transform is the same on every rank and run
+                    seed_generators(settings.seed % 2**32, self.cloud.device)
+                    poses[name] = custom_poses(name, settings.custom_transforms[name], self.cloud)
             else:
                 poses[name] = make_poses(name, self.cloud, self.regions, settings.grid, normals)
         return poses

@@ -101,7 +101,7 @@ def interaction_curves(panels: dict[str, dict[str, Any]]) -> Figure:
             )
         axes.set_yscale("symlog", linthresh=0.01)  # the end orders are a hundred times the middle ones
         axes.yaxis.set_major_formatter("{x:g}")
-        axes.set(xlabel="order m", ylabel="mean |interaction|", ylim=(0, None))
+        axes.set(xlabel="order m", ylabel="mean |interaction|", ylim=(0, axes.get_ylim()[1] * 1.8 ** len(curves)))
         axes.set_title(title, fontsize=10)
         axes.legend(lines, list(curves), fontsize=8, loc="upper center")
     return figure

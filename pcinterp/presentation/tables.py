@@ -63,7 +63,7 @@ class Table:
 def number(value: float | None, error: float | None = None) -> str:
     if value is None or math.isnan(value):
         return "undefined"
-    form = ".1e" if 0 < abs(value) < 5e-4 else ".4f"
+    form = ".1e" if 0 < max(abs(value), error or 0) < 5e-4 else ".4f"
     return f"{value:{form}}" if error is None or math.isnan(error) else f"{value:{form}} ± {error:{form}}"
 
 

@@ -13,7 +13,7 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.loggers import CSVLogger, WandbLogger
 
 from pcinterp.callback import AnalysisCallback
-from pcinterp.errors import InputError
+from pcinterp.errors import InputError, first_line
 from pcinterp.files import write_text
 from pcinterp.networks.loading import allow_local_imports, read_weights
 from pcinterp.presentation.wandb_panels import run_mode
@@ -68,6 +68,12 @@ class TrainingCLI(LightningCLI):
         if self.config.subcommand == "fit" and not int(os.environ.get("RANK", os.environ.get("LOCAL_RANK", 0))):
             write_text(out / "config.yaml", self._parser("fit").dump(config, skip_validation=True))
 
+    def instantiate_classes(self) -> None:
+        try:
+            super().instantiate_classes()
+        except ValueError as error:  # jsonargparse buries a constructor's complaint in a long one of its own
+            raise InputError(first_line(error.__cause__ or error)) from error
+
     def _instantiate_trainer(self, config: dict[str, Any], callbacks: list[Any]) -> Any:
         out = Path(config["default_root_dir"])
         if config["logger"] is None and not config["fast_dev_run"]:
@@ -109,6 +115,7 @@ def train(arguments: list[str]) -> TrainingCLI:
         ".*does not have many workers",
         ".*exists and is not empty",
         ".*LeafSpec",
+        r"\s*(Changing class_path|By default only one Jsonargparse|``instantiate_classes``)",
     ):
         warnings.filterwarnings("ignore", message)
     return TrainingCLI(

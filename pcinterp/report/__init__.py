@@ -59,7 +59,7 @@ class Report:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write all result files. A folder that holds the results of something else is refused."""
-        clouds = {cloud.name: fingerprint(cloud.points, cloud.label, cloud.regions) for cloud in self.clouds}
+        clouds = {c.name: (fingerprint(c.points, c.label, c.regions), float(c.original.full[0])) for c in self.clouds}
         ResultFolder(folder).claim(self.description, clouds)
         self.write(Path(folder))
 

@@ -1,6 +1,7 @@
 """A results folder, which belongs to one network, one data set and one set of settings."""
 
 import json
+import math
 from collections.abc import Callable, Iterator
 from os import PathLike
 from pathlib import Path
@@ -39,11 +40,15 @@ class ResultFolder:
         self.path = Path(path)
 
     def claim(
-        self, description: dict[str, Any], clouds: dict[str, str], in_source: Callable[[str], str | None] | None = None
+        self,
+        description: dict[str, Any],
+        clouds: dict[str, tuple[str, float]],
+        in_source: Callable[[str], str | None] | None = None,
     ) -> None:
         """Record what the folder is for, or refuse if it holds something else.
 
-        ``clouds`` maps names to fingerprints. Clouds that the folder holds beyond these must be ``in_source``.
+        ``clouds`` maps each name to a fingerprint and v(N), which gives away a network whose code has changed.
+        Clouds that the folder holds beyond these must be ``in_source``, which gives their fingerprints.
         """
         wanted = json.loads(json.dumps({"format": FORMAT, **description, "clouds": clouds}))
         with blaming(self.path, f"its {_MANIFEST} is not pcinterp's"):
@@ -52,9 +57,14 @@ class ResultFolder:
                 check_format(held)
                 if difference := next(_differences(_identity(held), _identity(wanted), ""), None):
                     raise InputError(f"holds results for {difference}; choose another folder")
-                for name, fingerprint in held["clouds"].items():
-                    if fingerprint != (clouds.get(name) or (in_source and in_source(name))):
+                for name, (fingerprint, value) in held["clouds"].items():
+                    now, score = clouds.get(name) or (in_source and in_source(name), value)
+                    if now != fingerprint:
                         raise InputError(f"holds results for other data (the cloud {name!r}); choose another folder")
+                    if not math.isclose(score, value, rel_tol=0.01, abs_tol=0.02):  # devices round differently
+                        raise InputError(
+                            f"holds results for a network that scores {name!r} otherwise; choose another folder"
+                        )
                 wanted["clouds"] = held["clouds"] | clouds
             elif taken := [name for name in OUTPUTS if (self.path / name).exists()]:
                 raise InputError(f"already holds a {taken[0]} of unknown origin; choose another folder")

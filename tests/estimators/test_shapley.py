@@ -37,7 +37,7 @@ def test_values_are_efficient_and_the_budget_is_kept(players, spare, seed, estim
     game, budget = sparse_polynomial(players, seed, degree=min(players, 6)), 6 * players + spare
     estimate = pcinterp.shapley(game, budget, seed, estimator)
     assert game.calls <= budget and estimate.stderr.isfinite().all()
-    assert estimate.values.sum() == pytest.approx(game.shapley().sum(), abs=1e-9)
+    assert estimate.values.sum() == pytest.approx(float(game.shapley().sum()), abs=1e-9)
 
 
 def test_additive_games_are_exact_whatever_their_offset_and_scale():
@@ -71,7 +71,7 @@ def test_intervals_cover(family, estimator):
     for seed in range(30):
         estimate = pcinterp.shapley(game := family(32, seed), 1024, seed, estimator)
         covered.append((estimate.values - game.shapley()).abs() <= 1.96 * estimate.stderr + 1e-9)
-    assert 0.9 <= torch.stack(covered).double().mean() <= 0.985
+    assert 0.9 <= torch.stack(covered).double().mean() <= 0.98
 
 
 def test_a_seed_fixes_the_result_and_the_global_generator_is_left_alone():

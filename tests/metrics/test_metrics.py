@@ -25,7 +25,7 @@ def test_metrics_average_over_clouds_and_skip_what_is_undefined():
         for shapley in (SHAPLEY, constant, other):
             metric.update(shapley, *extra)
         assert metric.compute() == pytest.approx(
-            (function(SHAPLEY, *extra) + function(other, *extra)).mean() / 2, abs=1e-6
+            float((function(SHAPLEY, *extra) + function(other, *extra)).mean()) / 2, abs=1e-6
         )
 
 

@@ -109,6 +109,13 @@ def test_a_folder_of_other_results_is_refused(tmp_path, change, message):
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
 
 
+def test_a_folder_tells_apart_networks_that_have_no_weights(tmp_path):
+    settings = {"num_regions": 4, "transforms": ["scale"], "out": tmp_path}
+    pcinterp.analyze(lambda x: x.amax(1), CLOUDS, [0, 1], **settings)
+    with pytest.raises(pcinterp.InputError, match="scores 'cloud_0' otherwise"):
+        pcinterp.analyze(lambda x: x.amin(1), CLOUDS, [0, 1], **settings)
+
+
 def test_more_clouds_and_transforms_reuse_what_is_there(tmp_path):
     network, settings = Counting(), {"num_regions": 6, "interactions": False}
     pcinterp.analyze(network, CLOUDS[:1], [0], transforms=["rotation"], out=tmp_path, **settings)

@@ -5,7 +5,7 @@ const chosen = () => clouds[element("cloud").selectedIndex];
 const largest = (values) => Math.max(1e-12, ...values.map(Math.abs));
 
 const signedScale = (limit) => ({
-  colorscale: [[0, "#2166ac"], [0.25, "#67a9cf"], [0.5, "#d9d9d9"], [0.75, "#ef8a62"], [1, "#b2182b"]],
+  colorscale: [[0, "#2166ac"], [0.25, "#67a9cf"], [0.5, "#c4c4c4"], [0.75, "#ef8a62"], [1, "#b2182b"]],
   cmin: -limit,
   cmax: limit,
 });
@@ -16,10 +16,11 @@ function draw(id, xyz, [title, values, errors], scale, showscale) {
   const color = regions.map((region) => values[region] ?? 0);
   const text = regions.map((r) => `region ${r}: ${values[r] === null ? "undefined" : `${values[r]} ± ${errors[r]}`}`);
   const colorbar = { title: { text: title, side: "right" }, thickness: 14, len: 0.8 };
-  const marker = { size: id === "main" ? 4 : 3, color, showscale, colorbar, ...scale };
+  const size = (id === "main" ? 4 : 3) * (1024 / regions.length) ** 0.3;
+  const marker = { size, color, showscale, colorbar, ...scale };
   const [x, y, z] = xyz;
   const axis = () => ({ visible: false, range: [-1100, 1100] });
-  const camera = { eye: { x: 0.75, y: -0.9, z: 0.55 } };
+  const camera = { eye: { x: 0.7, y: -0.85, z: 0.5 } };
   const scene = { xaxis: axis(), yaxis: axis(), zaxis: axis(), aspectmode: "cube", camera };
   const layout = { scene, margin: { l: 0, r: 0, t: 0, b: 0 }, uirevision: "kept" };
   const trace = { type: "scatter3d", mode: "markers", x, y, z, marker, text, hoverinfo: "text" };
