@@ -1,6 +1,8 @@
 """Reads a cloud from text, one point a line, in the forms that people and spreadsheets save."""
 
 import re
+from bisect import bisect
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from charset_normalizer import from_path
 from pcinterp.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
+_COMMENT = re.compile(r"//|%|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #DIV/0!
 _FILLER = " \t,;|"
 
 
@@ -45,32 +48,46 @@ def _columns(preamble: list[str], first: list[str], separator: str | None) -> tu
     return (numeric if len(numeric) >= 3 else list(range(start, start + 3))), False
 
 
-def _parse(lines: list[str], separator: str | None, columns: list[int]) -> np.ndarray:
-    if separator != ",":
+def _unquoted(text: str) -> str:
+    """Inside quotes, a comma groups thousands if the file has decimal points, and is the decimal mark if not."""
+    if '"' in text and re.search(r"\d\.\d", text):
+        text = re.sub(r'"[-+]?\d{1,3}(,\d{3})+(\.\d*)?"', lambda number: number[0].replace(",", ""), text)
+    elif '"' in text:
+        text = re.sub(r'"([-+]?\d+),(\d+(?:[eE][-+]?\d+)?)"', r"\1.\2", text)
+    return text.replace('"', "").replace("−", "-")
+
+
+def _parse(body: list[tuple[int, str]], separator: str | None, columns: list[int]) -> np.ndarray:
+    lines = [line for _, line in body]
+    if separator != "," and not any("." in line for line in lines):
         lines = [line.replace(",", ".") for line in lines]
-    return np.loadtxt(lines, delimiter=separator, usecols=columns, ndmin=2, comments=None)
+
+    def read(part: list[str]) -> np.ndarray | None:
+        with suppress(ValueError):
+            return np.loadtxt(part, delimiter=separator, usecols=columns, ndmin=2, comments=None)
+        return None
+
+    width = len(lines[0].split(separator))
+    uneven = next((i for i, line in enumerate(lines) if len(line.rstrip(_FILLER).split(separator)) > width), None)
+    if uneven is None and (points := read(lines)) is not None:
+        return points
+    if uneven is not None and read(lines[:1]) is not None:
+        raise InputError(f"line {body[uneven][0]} has more cells than line {body[0][0]}: {body[uneven][1][:60]!r}")
+    number, line = body[bisect(range(1, len(lines)), False, key=lambda count: read(lines[:count]) is None)]
+    raise InputError(f"line {number} does not hold {len(columns)} numbers: {line[:60]!r}")
 
 
 def read_text(path: Path) -> np.ndarray:
     text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]).best() or "")
-    # Quotes go, but a quoted decimal comma has to stay a decimal mark.
-    text = re.sub(r'"([-+]?\d+),(\d+(?:[eE][-+]?\d+)?)"', r"\1.\2", text).replace('"', "").replace("−", "-")
-    numbered = [(number, line.strip(" ")) for number, line in enumerate(text.splitlines(), 1) if line.strip(_FILLER)]
-    comments = ("#", "//", "%")
-    start = next((i for i, (_, line) in enumerate(numbered) if not line.startswith(comments) and _is_point(line)), None)
+    numbered = [(i, line.strip(" ")) for i, line in enumerate(_unquoted(text).splitlines(), 1) if line.strip(_FILLER)]
+    start = next((i for i, (_, line) in enumerate(numbered) if not _COMMENT.match(line) and _is_point(line)), None)
     if start is None:
         raise InputError("has no lines of three or more numbers")
-    body = [(number, line) for number, line in numbered[start:] if not line.startswith(comments)]
+    body = [(number, line) for number, line in numbered[start:] if not _COMMENT.match(line)]
     lines, preamble = [line for _, line in body], [line for _, line in numbered[:start]]
     separator = _separator(lines[0])
     columns, named = _columns(preamble, _cells(lines[0], separator), separator)
-    try:
-        points = _parse(lines, separator, columns)
-    except ValueError as error:
-        row = re.search(r"at row (\d+)", str(error))
-        near = body[max(int(row[1]) - 1, 0) :][:2] if row else body
-        number, line = next((entry for entry in near if not _readable(entry[1], separator, columns)), near[0])
-        raise InputError(f"line {number} does not hold {len(columns)} numbers: {line[:60]!r}") from error
+    points = _parse(body, separator, columns)
     if preamble and preamble[-1].isdigit() and path.suffix.lower() == ".pts" and int(preamble[-1]) > len(points):
         raise InputError(f"truncated: it announces {preamble[-1]} points but has {len(points)}")
     if not named and points.shape[1] > 3 and len(points) > 3 and (np.diff(points[:, 0]) == 1).all():
@@ -84,11 +101,3 @@ def _split_decimals(lines: list[str], points: np.ndarray) -> bool:
     """Whether whole numbers pair up like ``-1,05``, in a way that coordinates and colours would not."""
     paired = not any("." in line for line in lines) and (points[:, 1:6:2] >= 0).all()
     return bool(paired and ((points[:, 4] < 0).any() or any(re.search(r",0\d", line) for line in lines)))
-
-
-def _readable(line: str, separator: str | None, columns: list[int]) -> bool:
-    try:
-        _parse([line], separator, columns)
-    except ValueError:
-        return False
-    return True

@@ -68,6 +68,9 @@ def test_text_as_people_save_it(tmp_path, form, encoding):
         ("a.csv", "1,nan,3\n" + text(), "point 1 is NaN"),
         ("a.csv", FORMS["index column"].partition("\n")[2], "counts the rows"),
         ("a.csv", text().replace(".", ","), "decimal commas"),
+        ("a.csv", text() + "1,042.5,2,3\n", "line 41 has more cells"),
+        ("a.csv", text(";") + "1,042;2;3\n", "line 41"),
+        ("a.csv", text() + "#DIV/0!,2,3\n", "line 41"),
         ("a.pts", text(" ", before="50\n"), "truncated"),
         ("a.off", "OFF\n3 1 0\n0 0 0\n1 1 1\n2 2 2\n3 0 1 2\n", "no area"),
         ("a.npy", "not an array", "damaged"),
@@ -96,6 +99,11 @@ def test_meshes_are_sampled_by_area_and_must_be_whole(tmp_path, suffix, options)
         path.write_bytes(path.read_bytes()[:-17])
         with pytest.raises(InputError, match="truncated"):
             load(path)
+
+
+def test_quoted_thousands(tmp_path):
+    (tmp_path / "a.csv").write_text('0.5,"1,042.5","-2,000"\n1,2,3\n')
+    assert load(tmp_path / "a.csv").tolist() == [[0.5, 1042.5, -2000], [1, 2, 3]]
 
 
 def test_point_formats(tmp_path):
