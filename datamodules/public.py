@@ -25,6 +25,13 @@ class ModelNet(CloudData):
             raise InputError(f"variant must be 10 or 40, got {variant}")
         self.variant: int = variant
 
+    def prepare_data(self) -> None:
+        if self.num_classes > self.variant:
+            raise InputError(
+                f"{self.root}: has {self.num_classes} classes, and no names to pick ModelNet{self.variant}'s by"
+            )
+        super().prepare_data()
+
     def locate(self) -> Path:
         root = Path(self.root)
         return (

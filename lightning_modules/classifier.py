@@ -121,8 +121,8 @@ class Classifier(LightningModule):
         checkpoint[CHECKPOINT_KEY] = json.loads(json.dumps(own | {"adversarial": self.adversarial} | self.data_facts))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        stored = checkpoint[CHECKPOINT_KEY]
-        with blaming("the checkpoint", "does not fit"):
+        with blaming("the checkpoint", "was not written by pcinterp train"):
+            stored = checkpoint[CHECKPOINT_KEY]
             if stored["arch"] != self.arch:
                 raise InputError(
                     f"holds a {stored['arch']} network, not {self.arch}; pass the run's config.yaml with --config"

@@ -14,5 +14,7 @@ def test_stored_results_and_checkpoints_open_whole(folder):
     report = pcinterp.Report.load(folder)
     assert_same(report.summary(), summary_of(folder))
     (result,) = report.clouds
-    game = pcinterp.RegionGame(pcinterp.load_network(folder / "network.ckpt"), result.points, result.label, result.regions)
+    game = pcinterp.RegionGame(
+        pcinterp.load_network(folder / "network.ckpt"), result.points, result.label, result.regions
+    )
     np.testing.assert_allclose(pcinterp.shapley(game).values, result.original.shapley[0], atol=1e-5)

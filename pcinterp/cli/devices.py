@@ -19,11 +19,7 @@ def launch(accelerator: str, devices: int | None) -> torch.device:
         raise InputError(f"--accelerator: there is no {accelerator} device")
     world = _from_environment("WORLD_SIZE", *["SLURM_NTASKS"] * ("SLURM_STEP_ID" in os.environ))
     if devices is None:
-        devices = (
-            _from_environment("LOCAL_WORLD_SIZE")
-            if "LOCAL_WORLD_SIZE" in os.environ
-            else max(world // _from_environment("SLURM_NNODES"), 1)
-        )
+        devices = int(os.environ.get("LOCAL_WORLD_SIZE", max(world // _from_environment("SLURM_NNODES"), 1)))
     require_range("--devices", devices, 1, 1024)
     if max(world, devices) == 1:
         return torch.device(accelerator)

@@ -51,6 +51,8 @@ def open_pool(source: str | PathLike[str], split: str, variant: int | None = Non
         raise InputError(f"{source}: no such file or folder")
     with blaming(source, "damaged, or not in a known layout"):
         clouds = replace(_open_file(path), divided=False) if path.is_file() else _open_folder(path, split, variant)
+    if clouds and variant == 10 and identify(clouds.classes) == "modelnet40":
+        clouds = _keep_classes(clouds, MODELNET10)
     if not clouds:
         raise MissingSplit(f"{source}: holds no {split} clouds; choose another split (--split)")
     return replace(clouds, origin=str(source), dataset=identify(clouds.classes))
@@ -60,21 +62,21 @@ def _open_file(path: Path) -> CloudSet:
     if path.suffix.lower() == ".npz":
         return _arrays(path)
     if path.suffix.lower() in (".h5", ".hdf5"):
-        return _hdf5([path], None)
+        return _hdf5([path])
     return CloudSet("", [path.stem], np.array([UNLABELLED]), [path])
 
 
 def _open_folder(folder: Path, split: str, variant: int | None) -> CloudSet | None:
     if any((folder / f"{name}.npz").exists() for name in ("train", "test")):
         return _arrays(path) if (path := folder / f"{split}.npz").exists() else None
-    for number in (variant,) if variant else (10, 40):
+    for number in (40, 10) if variant == 40 else (10, 40):
         if any((folder / f"modelnet{number}_{name}.txt").exists() for name in ("train", "test")):
             return _listed_modelnet(folder, f"modelnet{number}", split)
     if any(folder.glob("*.h5")):
-        return _hdf5(sorted(folder.glob(f"*{split}*.h5")), variant)
+        return _hdf5(sorted(folder.glob(f"*{split}*.h5")))
     if (folder / "train_test_split").is_dir():
         return _shapenet_part(folder, split)
-    return _class_folders(folder, split, variant)
+    return _class_folders(folder, split)
 
 
 def _text(values: np.ndarray) -> list[str]:
@@ -132,7 +134,7 @@ def _keep_classes(clouds: CloudSet, classes: Sequence[str]) -> CloudSet:
     return replace(clouds, labels=renumbered, classes=list(classes)).subset(np.flatnonzero(renumbered >= 0))
 
 
-def _hdf5(files: list[Path], variant: int | None) -> CloudSet:
+def _hdf5(files: list[Path]) -> CloudSet:
     import h5py
 
     names, labels, items = [], [np.zeros(0, int)], []
@@ -145,10 +147,7 @@ def _hdf5(files: list[Path], variant: int | None) -> CloudSet:
             items += list(np.concatenate([file[key][:] for key in ("data", "normal") if key in file], -1))
             labels.append(_labels(file["label"][:], classes))
         names += [f"{path.stem}_{i:04}" for i in range(len(labels[-1]))]
-    clouds = CloudSet("", names, np.concatenate(labels), items, classes, "y", ordered=True)
-    if variant == 10 and files and not classes:
-        raise InputError("needs its shape_names.txt to tell ModelNet10's classes from the others")
-    return _keep_classes(clouds, MODELNET10) if variant == 10 and files else clouds
+    return CloudSet("", names, np.concatenate(labels), items, classes, "y", ordered=True)
 
 
 def _present(listed: list[tuple[str, int, list[Path]]], classes: Sequence[str], ordered: bool) -> CloudSet:
@@ -197,7 +196,7 @@ def _cloud_files(folder: Path) -> list[tuple[str, ...]]:
     return sorted(files)
 
 
-def _class_folders(folder: Path, split: str, variant: int | None) -> CloudSet:
+def _class_folders(folder: Path, split: str) -> CloudSet:
     """<class>/<file>, <class>/<split>/<file> or <split>/<class>/<file>; files with no subfolder have no labels."""
     files = _cloud_files(folder)
     if not files:
@@ -217,5 +216,4 @@ def _class_folders(folder: Path, split: str, variant: int | None) -> CloudSet:
     archive = identify(classes) and all(path.suffix.lower() == ".off" for _, path in chosen)
     labels = np.array([classes.index(kind) for kind, _ in chosen], int)
     names, paths = _unique(path.stem for _, path in chosen), [path for _, path in chosen]
-    clouds = CloudSet("", names, labels, paths, classes, "z" if archive else None, divided=divided)
-    return _keep_classes(clouds, MODELNET10) if variant == 10 and identify(classes) == "modelnet40" else clouds
+    return CloudSet("", names, labels, paths, classes, "z" if archive else None, divided=divided)

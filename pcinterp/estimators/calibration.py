@@ -2,6 +2,7 @@
 
 A well-spread design cancels smooth structure that still shows in residuals, so the ratio of error to residuals
 depends on how rough a game is, and at which sizes. That dependence is learnt from games with known answers.
+All of it is in float64, which neither autocast nor a lowered matmul precision touches.
 """
 
 import numpy as np
@@ -30,8 +31,8 @@ def _threshold_games(members: Tensor) -> tuple[Tensor, Tensor]:
             quotas = np.ceil(degrees * rng.uniform(0.3, 0.7))
         terms = rng.random((_TERMS, players)).argsort(1) < degrees
         coefficients = rng.normal(size=_TERMS)
-        met = torch.from_numpy(terms).float() @ members.T >= torch.from_numpy(quotas).float()
-        values.append(torch.from_numpy(coefficients).float() @ met.float())
+        met = torch.from_numpy(terms).double() @ members.T >= torch.from_numpy(quotas)
+        values.append(torch.from_numpy(coefficients) @ met.double())
         answers.append(torch.from_numpy(coefficients @ (terms / degrees)))
     return torch.stack(values), torch.stack(answers)
 
@@ -41,22 +42,22 @@ class ErrorModel:
 
     def __init__(self, members: Tensor, weights: Tensor, precision: Tensor, sampled: Tensor) -> None:
         players, sizes = members.shape[1], members.sum(1)
-        self.deviation = precision.diagonal().clamp(min=1e-12).sqrt().float()
-        self.precision = precision.float()
-        self.spread = (weights * sampled[:, None]).float()
+        self.deviation = precision.diagonal().clamp(min=1e-12).sqrt()
+        self.precision = precision
+        self.spread = weights * sampled[:, None]
         self.mass = self.spread.square().sum(1)
         position = (sizes / players).sqrt()
         position = (position - position.min()) / (position.max() - position.min()) * (_KNOTS - 1)
-        self.bands = (1 - (position[:, None] - torch.arange(_KNOTS)).abs()).clamp(min=0).float()
+        self.bands = (1 - (position[:, None] - torch.arange(_KNOTS)).abs()).clamp(min=0)
 
-        values, answers = _threshold_games(members.float())
-        errors = (values.double() @ weights - (answers - answers.mean(1, keepdim=True))).square().sum(1)
+        values, answers = _threshold_games(members)
+        errors = (values @ weights - (answers - answers.mean(1, keepdim=True))).square().sum(1)
         residuals = values @ self.precision / self.deviation
         naive = residuals.square() @ self.mass
         useful = naive > 1e-6 * naive.median()
-        traits, ratios = self._traits(residuals)[useful].double(), (errors / naive)[useful].log()
+        traits, ratios = self._traits(residuals)[useful], (errors / naive)[useful].log()
         self.bounds = ratios.quantile(torch.tensor([0.02, 0.98], dtype=torch.float64))
-        penalty = 0.05 * torch.eye(traits.shape[1])
+        penalty = 0.05 * torch.eye(traits.shape[1], dtype=torch.float64)
         self.coefficients = torch.linalg.solve(traits.T @ traits + penalty, traits.T @ (ratios - ratios.mean()))
         self.offset = ratios.mean() + (ratios - ratios.mean() - traits @ self.coefficients).exp().mean().log()
 
@@ -70,8 +71,8 @@ class ErrorModel:
     def errors(self, values: Tensor, signs: Tensor) -> tuple[Tensor, Tensor]:
         """The variance (P, n) of the estimates from ``values`` (P, m), and draws (P, DRAWS, n) of their error."""
         unit = values.abs().amax(1, keepdim=True).clamp(min=1e-300)
-        residuals = (values / unit).float() @ self.precision / self.deviation
-        ratio = (self._traits(residuals).double() @ self.coefficients + self.offset).clamp(*self.bounds)
+        residuals = (values / unit) @ self.precision / self.deviation
+        ratio = (self._traits(residuals) @ self.coefficients + self.offset).clamp(*self.bounds)
         scale = _NETWORK_MARGIN * (ratio / 2).exp()[:, None] * unit
         draws = (signs * residuals[:, None]) @ self.spread
         return (residuals.square() @ self.spread.square()) * scale**2, draws * scale[..., None]

@@ -16,6 +16,7 @@ from pcinterp.networks.wrapping import Wrapped, refuse_undeclared_probabilities
 _CPU_BYTES = 12 * 2**20
 _GPU_BYTES = 2**30
 _GPU_RANDOM_CHUNK = 32
+_UNSEEN_BYTES_PER_POINT = 8192  # assumed for TorchScript, whose tensors cannot be watched
 
 
 class _LargestTensor(TorchFunctionMode):
@@ -60,7 +61,8 @@ class DenseScorer:
         on_cpu = self.device.type == "cpu"
         if self.random:  # alone in its batch, every cloud meets the very same draws
             return 1 if on_cpu else _GPU_RANDOM_CHUNK
-        per_cloud = max(largest.bytes, 8 * pose.nbytes)
+        scripted = any(isinstance(module, torch.jit.ScriptModule) for module in self.network.modules())
+        per_cloud = max(largest.bytes, 8 * pose.nbytes, scripted * slots * _UNSEEN_BYTES_PER_POINT)
         return self.chunk_size or min(max(1, (_CPU_BYTES if on_cpu else _GPU_BYTES) // per_cloud), 4096)
 
     def logits(self, poses: Tensor, regions: Tensor, coalitions: Tensor) -> Tensor:

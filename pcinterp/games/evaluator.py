@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pcinterp.errors import InputError, require_choice, require_range
 from pcinterp.games.collapsed import CollapsedScorer
@@ -69,13 +69,15 @@ class Evaluator:
         if self.collapsed and poses.shape[-1] != 3:
             raise InputError(f"this network takes 3 channels a point, got {poses.shape[-1]}")
         scorer = self.collapsed or self.dense
-        with isolated(self.network, self.device, ieee=bool(self.collapsed) or self.precision == "float32"):
+        exposed = nn.Module() if self.collapsed else self.network  # a fast path works on a copy
+        with isolated(exposed, self.device, ieee=bool(self.collapsed) or self.precision == "float32"):
             while True:
                 try:
                     logits = scorer.logits(poses, regions, coalitions)
                     break
-                except torch.OutOfMemoryError:
-                    if not scorer.shrink():
+                except RuntimeError as error:  # only CUDA has a class of its own for this
+                    exhausted = isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+                    if not (exhausted and scorer.shrink()):
                         raise
         if self.collapsed and self.dtype == torch.float16 and not logits.isfinite().all():  # it overflowed
             self.dtype = torch.float32

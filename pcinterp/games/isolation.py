@@ -74,7 +74,7 @@ def _preserved_buffers(network: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def _ieee_products() -> Iterator[None]:
-    settings = torch.backends.cuda.matmul, torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    settings = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before = [setting.fp32_precision for setting in settings]
     try:
         for setting in settings:
@@ -98,6 +98,6 @@ def isolated(network: nn.Module, device: torch.device, ieee: bool) -> Iterator[N
         stack.enter_context(_preserved_buffers(network))
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))
-            if ieee:
-                stack.enter_context(_ieee_products())
+        if ieee:
+            stack.enter_context(_ieee_products())
         yield

@@ -19,8 +19,8 @@ def masked(poses: Tensor, present: Tensor) -> Tensor:
 
 def count_rows(coalitions: Tensor, regions: Tensor) -> Tensor:
     """How many distinct rows each coalition's masked cloud has."""
-    sizes = regions.bincount().float()
-    present = torch.cat([part.float() @ sizes for part in coalitions.split(2**14)]).long()
+    sizes = regions.bincount().double()
+    present = torch.cat([part.double() @ sizes for part in coalitions.split(2**14)]).long()
     return present + (present < len(regions))
 
 

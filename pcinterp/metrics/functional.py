@@ -28,6 +28,6 @@ def non_smoothness(shapley: Tensor, adjacency: Tensor) -> Tensor:
     """(...) E_T E_i E_{j ∈ N(i)} |φ(i) - φ(j)| / E_T |Σ_i φ(i)|, where ``adjacency`` (n, n) includes i itself."""
     first, second = adjacency.nonzero().unbind(1)
     weight = 1 / (adjacency.sum(1)[first] * len(adjacency)).to(shapley.dtype)
-    gaps = [(part[..., first] - part[..., second]).abs() @ weight for part in shapley.split(16, -2)]
+    gaps = [((part[..., first] - part[..., second]).abs() * weight).sum(-1) for part in shapley.split(16, -2)]
     total = shapley.sum(-1).abs().mean(-1)
     return _ratio(torch.cat(gaps, -1).mean(-1), total * (total > 1e-9 * strength(shapley).sum(-1)))

@@ -81,14 +81,15 @@ class GCNN(DGCNN):
 
 
 class _CollapsedEdgeConv(FastPath):
-    bytes_per_row = 5_000
+    bytes_per_row = 6_000
 
     def __init__(self, network: DGCNN, ops: ModuleType, dtype: torch.dtype) -> None:
         self.ops, self.k, self.dynamic, self.dtype = ops, network.k, network.dynamic, dtype
         self.edges = []
         for layer in network.edges:
             weight, bias = layer.folded()
-            self.edges.append((affine(_split(weight), F.pad(bias, (len(bias), 0)), 1.0, dtype), layer.slope))
+            own = torch.float32 if self.dynamic and layer is not network.edges[-1] else dtype  # searched, so geometry
+            self.edges.append((affine(_split(weight), F.pad(bias, (len(bias), 0)), 1.0, own), layer.slope))
         (self.embed,), self.head = fold([network.embed], dtype), fold(network.head, torch.float32)
 
     def prepare(self, poses: Tensor, regions: Tensor) -> Tensor | None:
@@ -103,6 +104,9 @@ class _CollapsedEdgeConv(FastPath):
         for (layer, slope), out in zip(self.edges, outputs, strict=True):
             if self.dynamic and x is not rows.points:
                 neighbours = ops.nearest(x, rows, rows.index, rows, k)
-            ops.gather_max(*ops.linear(x, layer).chunk(2, 1), neighbours, slope, out)
-            x = out
+            a, b = ops.linear(x, layer).chunk(2, 1)
+            x = a.new_empty(a.shape) if self.dynamic and a.dtype != out.dtype else out
+            ops.gather_max(a, b, neighbours, slope, x)
+            if x is not out:
+                out.copy_(x)
         return run(ops, ops.linear_pool(features, self.embed, rows, with_mean=True), self.head)

@@ -23,7 +23,8 @@ class Wrapped(nn.Module):
         if output is not None:
             require_choice("output", output, OUTPUTS)
         self.model, self.input, self.output, self.select = model, input, output, select
-        self.training = getattr(model, "training", False)
+        self.owner = getattr(model, "__self__", None)  # a method's module has to go into eval mode too
+        self.training = any(child.training for child in self.children())
 
     def forward(self, points: Tensor) -> Tensor:
         scores = self._pick(self._call(points))

@@ -25,7 +25,7 @@ def linear_pool(x: Tensor, layer: Affine, rows: Rows, with_mean: bool = False) -
     y = y[index]
     if not with_mean:
         return y.amax(1)
-    share = rows.weight[index] * real / rows.slots
+    share = rows.weight[index].float() * real / rows.slots
     return torch.cat([y.amax(1), (share[:, None] @ y)[:, 0]], 1)
 
 
@@ -62,10 +62,6 @@ def group_mix(source: Tensor, centre: Tensor, neighbours: Tensor, mix: Tensor, s
 
 def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
     """(B, Q, N) from (B, Q, d) and (B, N, d). Coordinates are subtracted, as a product would blur near ties."""
-    if points.shape[-1] > 3:
-        queries, points = queries - (mean := points.mean(1, keepdim=True)), points - mean
-        norms = points.square().sum(-1)[:, None] + queries.square().sum(-1)[..., None]
-        return norms.baddbmm_(queries, points.mT, alpha=-2).clamp_(min=0)
     differences = (q[..., None] - p[:, None] for q, p in zip(queries.unbind(-1), points.unbind(-1), strict=True))
     total = next(differences).square_()
     for difference in differences:
@@ -74,9 +70,15 @@ def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
 
 
 def distance_blocks(queries: Tensor, points: Tensor, limit: int = _DISTANCES_AT_ONCE) -> Iterator[Tensor]:
-    """:func:`squared_distances` for a few queries at a time, to bound memory."""
-    for block in queries.split(max(1, limit // points.shape[:2].numel()), 1):
-        yield squared_distances(block, points)
+    """:func:`squared_distances` for a few queries at a time, to bound memory; of wide features, by a product."""
+    blocks = queries.split(max(1, limit // points.shape[:2].numel()), 1)
+    if points.shape[-1] <= 3:
+        yield from (squared_distances(block, points) for block in blocks)
+        return
+    points = points - (mean := points.mean(1, keepdim=True))  # centring keeps rounding from reordering near ties
+    norms = points.square().sum(-1)[:, None]
+    for block in (block - mean for block in blocks):
+        yield (norms + block.square().sum(-1, keepdim=True)).baddbmm_(block, points.mT, alpha=-2).clamp_(min=0)
 
 
 def _smallest(distances: Tensor, k: int) -> Tensor:
@@ -164,5 +166,5 @@ def dense_density(points: Tensor, share: Tensor, bandwidth: float) -> Tensor:
 def density(rows: Rows, bandwidth: float) -> Tensor:
     """(R,) the mean of that kernel over the slots of each row's cloud."""
     index, real = rows.padding
-    share = rows.weight[index] * real / rows.slots
+    share = rows.weight[index].float() * real / rows.slots
     return dense_density(rows.points[index], share, bandwidth)[rows.owner, rows.position]

@@ -11,6 +11,8 @@ from pytorch_lightning import LightningDataModule, LightningModule
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.loggers import CSVLogger, WandbLogger
+from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from pcinterp.callback import AnalysisCallback
 from pcinterp.errors import InputError, first_line
@@ -59,19 +61,23 @@ class TrainingCLI(LightningCLI):
         default = Path("runs", os.environ.setdefault("PCINTERP_RUN", time.strftime("%Y-%m-%d_%H-%M-%S")))
         out = Path(config.out or config.trainer.default_root_dir or default)
         config.out = config.trainer.default_root_dir = str(out)
-        config.checkpoint.dirpath = config.checkpoint.dirpath or str(out / "checkpoints")
         fresh = self.config.subcommand == "fit" and not config.ckpt_path
         if fresh and not started and (last := out / "checkpoints" / "last.ckpt").exists():
             raise InputError(f"{out} holds a run already; resume it with --ckpt_path {last}, or choose another --out")
         out.mkdir(parents=True, exist_ok=True)
         self.save_config_callback = None  # it would write to a logger's folder
-        if self.config.subcommand == "fit" and not int(os.environ.get("RANK", os.environ.get("LOCAL_RANK", 0))):
+        if (
+            self.config.subcommand == "fit"
+            and rank_zero_only.rank == 0
+            and (fresh or not (out / "config.yaml").exists())
+        ):
             write_text(out / "config.yaml", self._parser("fit").dump(config, skip_validation=True))
+        config.checkpoint.dirpath = config.checkpoint.dirpath or str(out / "checkpoints")  # not saved: it follows --out
 
     def instantiate_classes(self) -> None:
         try:
             super().instantiate_classes()
-        except ValueError as error:  # jsonargparse buries a constructor's complaint in a long one of its own
+        except (ValueError, MisconfigurationException) as error:  # jsonargparse buries the cause in a long message
             raise InputError(first_line(error.__cause__ or error)) from error
 
     def _instantiate_trainer(self, config: dict[str, Any], callbacks: list[Any]) -> Any:
@@ -98,11 +104,8 @@ class TrainingCLI(LightningCLI):
 
 def _config_path(name: str) -> str:
     shipped = ROOT / "configs" / f"{Path(name).stem}.yaml"
-    return (
-        str(shipped)
-        if not Path(name).is_file() and Path(name).parent.name in ("", "configs") and shipped.exists()
-        else name
-    )
+    own = Path(name).is_file() or Path(name).parent.name not in ("", "configs")
+    return name if own or not shipped.exists() else str(shipped)
 
 
 def train(arguments: list[str]) -> TrainingCLI:

@@ -10,7 +10,7 @@ import torch
 from pcinterp.cli import main
 from tests.support import Pooled, assert_same, cloud, finish, python, save_checkpoint, save_clouds, summary_of
 
-SHORT = ["--regions", "6", "--transforms", "scale", "--no-interactions"]
+SHORT = ["--regions", "6", "--transforms", "scale", "--no-interactions", "--accelerator", "cpu"]
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from torch import nn
 from torch_geometric.nn import global_max_pool
 
 import pcinterp
-from tests.support import Pooled, cloud, coalitions_of_every_size
+from tests.support import Pooled, cloud, coalitions_of_every_size, small_network
 
 
 def values(network, label=1, points=None):
@@ -36,6 +36,19 @@ def test_every_form_gives_the_same_values(model):
     ]
     for form in forms:
         torch.testing.assert_close(values(form), values(model))
+
+
+def test_a_method_is_run_with_its_module_in_eval_mode(model):
+    expected = values(model)
+    torch.testing.assert_close(values(model.train().forward), expected)
+    assert model.training
+
+
+@pytest.mark.parametrize("network", [Pooled(), small_network("gcnn")], ids=["dense", "collapsed"])
+def test_inference_mode_and_autocast_around_the_call_change_nothing(network):
+    expected = values(network)
+    with torch.inference_mode(), torch.autocast("cpu"):
+        assert torch.equal(values(network), expected)
 
 
 def test_extra_channels_reach_pyg_models():

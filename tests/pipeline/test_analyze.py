@@ -6,6 +6,8 @@ import pytest
 import torch
 
 import pcinterp
+from pcinterp.estimators import kriging
+from pcinterp.estimators.attribution import shapley_plan
 from pcinterp.pipeline.workers import Piece, share_out
 from pcinterp.report.records import CURVES
 from tests.support import Pooled, assert_same, cloud, small_network, summary_of
@@ -66,6 +68,23 @@ def test_figures_equal_those_built_from_the_public_pieces():
     }
     for name, values in expected.items():
         np.testing.assert_allclose(summary["interaction"][name]["mean"], values.abs(), atol=1e-5)
+
+
+@pytest.mark.parametrize("arch", ["pointnet", "pointconv"])
+def test_the_callers_global_modes_change_nothing(arch):
+    network, settings = small_network(arch), {"num_regions": 12, "transforms": ["rotation"]}
+    expected = pcinterp.analyze(network, CLOUDS, [0, 2], **settings).summary()
+    shapley_plan.cache_clear()
+    kriging._block.cache_clear()
+    try:
+        torch.set_float32_matmul_precision("medium")
+        torch.set_default_dtype(torch.float64)
+        with torch.inference_mode(), torch.autocast("cpu"):
+            assert_same(pcinterp.analyze(network, CLOUDS, [0, 2], **settings).summary(), expected)
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+        torch.set_default_dtype(torch.float32)
 
 
 def test_summary_error_bars_match_the_scatter_over_seeds():

@@ -157,7 +157,7 @@ def test_analyze_reproduces_what_the_callback_logged(tmp_path, devices):
 
     checkpoint, same = (
         tmp_path / "run/checkpoints/last.ckpt",
-        ["--split", "val", "--preset", "monitor", "--clouds", 5, "--regions", 10],
+        ["--split", "val", "--accelerator", "cpu", "--preset", "monitor", "--clouds", 5, "--regions", 10],
     )
     python(
         "analyze.py",
@@ -193,6 +193,8 @@ def test_seeding_resuming_and_starting_from_other_weights(tmp_path):
     assert all(map(torch.equal, started.model.network.parameters(), pcinterp.load_network(last).parameters()))
     with pytest.raises(pcinterp.InputError, match="holds a run already"):
         quietly(tmp_path / "a")
+    with pytest.raises(pcinterp.InputError, match=r"config\.yaml"):  # and that file is still the run's
+        train(["--out", str(tmp_path / "a"), "--ckpt_path", str(last), "--trainer.logger", "false"])
     train(["--config", str(tmp_path / "a/config.yaml"), "--ckpt_path", str(last), "--trainer.max_epochs", "2"])
     assert torch.load(last, weights_only=True)["global_step"] == 6
 
