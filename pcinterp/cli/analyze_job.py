@@ -81,8 +81,6 @@ def _prepare(args: Namespace, settings: Settings, loaded: LoadedNetwork) -> tupl
     selection = Selection(source, preprocessing, evaluator, classes, args)
     selection.check_accuracy()
     subjects = _subjects(selection, selection.choose(settings.workload.clouds_per_class), settings)
-    if (selection.labels == UNLABELLED).all():
-        log.info("With no --label, each cloud is scored for its predicted class.")
     name = Path(args.checkpoint or "").name
     network = {"name": name, "arch": loaded.arch, "options": loaded.options, "adversarial": loaded.adversarial}
     data = {"dataset": source.dataset, "classes": selection.classes, "preprocessing": asdict(preprocessing)}
@@ -111,8 +109,11 @@ def analyze_checkpoint(args: Namespace) -> None:
             return _subjects(selection, [names.index(name)], settings)[0].fingerprint if name in names else None
 
         analysis.claim(folder, ranks, in_source)
-        count = len(analysis.subjects)
-        log.info("Accuracy on the %d chosen clouds: %.0f%%.", count, 100 * analysis.correct / count)
+        count, correct = len(analysis.subjects), analysis.correct
+        if (selection.labels == UNLABELLED).all():
+            log.info("Accuracy is unknown: with no --label, each cloud is scored for its predicted class.")
+        else:
+            log.info("Accuracy on the chosen clouds: %.0f%% (%d of %d).", 100 * correct / count, correct, count)
         route = f"the {analysis.evaluator.route} path, on {ranks.size} × {device.type}"
         log.info("Preset %s plans about %s coalitions, by %s.", settings.preset, f"{analysis.coalitions:,}", route)
         report = analysis.run(ranks, folder, progress=True)

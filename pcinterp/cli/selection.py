@@ -2,7 +2,8 @@
 
 import re
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from pcinterp.geometry.regions import as_cloud
 
 _ACCURACY_SAMPLE = 60
 _FEWEST_TO_JUDGE = 10
+_CLEAR_GAIN = 0.3
 
 
 def _plain(name: str) -> str:
@@ -59,15 +61,15 @@ class Selection:
         self.classes = classes or source.classes
         self.labels = self._network_labels(classes)
 
-    def _logits(self, clouds: CloudSet) -> list[torch.Tensor]:
+    def _logits(self, clouds: CloudSet, turn: Callable[[np.ndarray], np.ndarray] = np.asarray) -> list[torch.Tensor]:
         logits = []
         for name, cloud in zip(clouds.names, clouds.load(self.preprocessing), strict=True):
             with blaming(f"cloud {name}", "cannot be scored"):
-                logits.append(self.evaluator.whole_logits(as_cloud(cloud)[None])[0])
+                logits.append(self.evaluator.whole_logits(as_cloud(turn(cloud))[None])[0])
         return logits
 
-    def _predict(self, indices: Sequence[int]) -> np.ndarray:
-        return np.array([int(logits.argmax()) for logits in self._logits(self.source.subset(indices))])
+    def _predict(self, indices: Sequence[int], turn: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+        return np.array([int(logits.argmax()) for logits in self._logits(self.source.subset(indices), turn)])
 
     def _filter(self) -> list[int]:
         source, args = self.source, self.args
@@ -120,11 +122,20 @@ class Selection:
         if len(sample) < _FEWEST_TO_JUDGE or self.args.allow_low_accuracy:
             return
         accuracy, chance = (self._predict(sample) == self.labels[sample]).mean(), 1 / self.outputs
+        found, way_out = f"accuracy is {accuracy:.0%} on {len(sample)} clouds", "To go on, pass --allow-low-accuracy"
+        # The wrong axis often leaves accuracy well above chance, so it is tried directly.
+        for up, wanted in ("yz", "zy") if accuracy < 1 - _CLEAR_GAIN else ():
+            turn = partial(Preprocessing(None, False, wanted, self.preprocessing.channels), up=up)
+            better = (self._predict(sample, turn) == self.labels[sample]).mean()
+            if better > max(accuracy + _CLEAR_GAIN, 0.7):
+                raise InputError(
+                    f"{found}, but {better:.0%} once {up} is turned to {wanted}, so the up axis is wrong "
+                    f"(--up, --network-up), rather than the scale or the class order. {way_out}"
+                )
         if accuracy < chance + (1 - chance) / 4:
             raise InputError(
-                f"accuracy is {accuracy:.0%} on {len(sample)} clouds, near chance ({chance:.0%}). Likely causes: "
-                "the up axis (--up, --network-up), the scale (--normalize), the class order (--class-names) or the "
-                "architecture (--arch). To go on anyway, pass --allow-low-accuracy"
+                f"{found}, near chance ({chance:.0%}). Likely causes: the up axis (--up, --network-up), the scale "
+                f"(--normalize), the class order (--class-names) or the architecture (--arch). {way_out}"
             )
 
     def choose(self, per_class: int) -> list[int]:

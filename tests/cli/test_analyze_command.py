@@ -8,7 +8,18 @@ import pytest
 import torch
 
 from pcinterp.cli import main
-from tests.support import Pooled, assert_same, cloud, finish, python, save_checkpoint, save_clouds, summary_of
+from tests.support import (
+    SHARED,
+    Pooled,
+    assert_same,
+    cloud,
+    finish,
+    needs_shared,
+    python,
+    save_checkpoint,
+    save_clouds,
+    summary_of,
+)
 
 SHORT = ["--regions", "6", "--transforms", "scale", "--no-interactions", "--accelerator", "cpu"]
 
@@ -62,6 +73,12 @@ def test_a_single_file_is_turned_scaled_and_labelled(files, tmp_path):
     found = analyze(tmp_path / "second", files[0], tmp_path / "n0.xyz", "--up", "y", "--label", "a")[0]
     assert float(found["scale_sensitivity"]) == pytest.approx(float(expected["scale_sensitivity"]), rel=1e-3)
     assert analyze(tmp_path / "third", files[0], tmp_path / "n0.xyz", "--up", "y")[0]["class"] == expected["predicted"]
+
+
+@needs_shared
+def test_a_wrong_up_axis_is_caught_above_chance(tmp_path):
+    with pytest.raises(SystemExit, match="once z is turned to y, so the up axis is wrong"):
+        analyze(tmp_path, SHARED / "checkpoints/pointnet.t7", SHARED / "data/modelnet10", "--up", "y")
 
 
 def test_own_model(files, tmp_path):
