@@ -6,7 +6,7 @@ from typing import Any
 
 from pcinterp.errors import MAX_BUDGET, MAX_INTERACTION_BUDGET, MAX_REGIONS, InputError, require_choice, require_range
 from pcinterp.estimators.attribution import ESTIMATORS
-from pcinterp.estimators.interaction import PAPER_ACCURACY_RINGS, ring_budget
+from pcinterp.estimators.rings import PAPER_ACCURACY_RINGS, ring_budget
 from pcinterp.games.evaluator import PRECISIONS
 from pcinterp.geometry.poses import TRANSFORMS, PoseGrid, Transform
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from pcinterp.estimators.attribution import shapley_plan
-from pcinterp.estimators.interaction import InteractionPlan, Pairs, interaction_plan
+from pcinterp.estimators.interaction import InteractionPlan, interaction_plan
+from pcinterp.estimators.orders import Pairs
 from pcinterp.estimators.plans import Plan
 from pcinterp.files import Arrays
 from pcinterp.games.evaluator import Evaluator

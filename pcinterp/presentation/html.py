@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
+from scipy.special import expit
 
 from pcinterp.presentation import figures
 from pcinterp.presentation.findings import findings
 from pcinterp.presentation.tables import report_tables
 from pcinterp.report import Report
-from pcinterp.report.records import CloudResult, sampling_error
+from pcinterp.report.records import Attributions, CloudResult, sampling_error
 
 _MOST_POINTS = 4096  # drawn of each cloud
 _MOST_POINTS_IN_ALL = 150_000
@@ -36,6 +37,11 @@ def _numbers(values: np.ndarray) -> list[float | None]:
     return [float(f"{value:.4g}") if np.isfinite(value) else None for value in values]
 
 
+def _prediction(report: Report, label: int, attributions: Attributions, pose: int) -> str:
+    predicted, chance = report.class_name(int(attributions.predicted[pose])), expit(attributions.full[pose])
+    return f"predicted “{predicted}”, with {chance:.0%} for “{report.class_name(label)}”"
+
+
 def _cloud_data(report: Report, cloud: CloudResult, most_points: int) -> dict[str, Any]:
     drawn = slice(None, None, -(-len(cloud.points) // most_points))
     centre = cloud.points[:, :3].mean(0)
@@ -54,8 +60,7 @@ def _cloud_data(report: Report, cloud: CloudResult, most_points: int) -> dict[st
         colourings.append([f"{transform} sensitivity", _numbers(values[0]), _numbers(sampling_error(values))])
     data = {
         "name": cloud.name,
-        "prediction": f"predicted {report.class_name(cloud.predicted)}, log-odds of {report.class_name(cloud.label)} "
-        f"{cloud.original.full[0]:.2f}",
+        "prediction": _prediction(report, cloud.label, cloud.original, 0),
         "xyz": coordinates(cloud.points),
         "regions": cloud.regions[drawn].tolist(),
         "colourings": colourings,
@@ -68,8 +73,7 @@ def _cloud_data(report: Report, cloud: CloudResult, most_points: int) -> dict[st
             "xyz": coordinates(cloud.shown["rotation"][0]),
             "shapley": _numbers(rotation.shapley[worst]),
             "stderr": _numbers(rotation.stderr[worst]),
-            "prediction": f"Turned by {angles}: predicted {report.class_name(int(rotation.predicted[worst]))}, "
-            f"log-odds of {report.class_name(cloud.label)} {rotation.full[worst]:.2f}",
+            "prediction": f"Turned by {angles}: {_prediction(report, cloud.label, rotation, worst)}",
         }
     return data
 

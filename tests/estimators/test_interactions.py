@@ -49,6 +49,15 @@ def test_intervals_cover(budget, pairs, bands):
     assert 0.9 <= torch.stack(covered).double().mean() <= 0.98
 
 
+def test_correcting_for_the_pairs_drawn_removes_noise_and_adds_no_bias():
+    game = sparse_polynomial(16, 0, terms=200, degree=2)  # here all the noise is in which pairs a ring draws
+    errors = torch.stack(
+        [pcinterp.interactions(game, 10_000, seed).values - game.mean_interactions() for seed in range(60)]
+    )
+    plain = game.interactions()[~torch.eye(16, dtype=torch.bool)].std(0) / (55 * 16) ** 0.5
+    assert (errors.std(0) < plain / 2).all() and (errors.mean(0).abs() <= 4 * errors.std(0) / 60**0.5 + 1e-12).all()
+
+
 def test_the_pairs_of_a_region_share_calls():
     plan = interaction_plan(32, 20_000, 0, tuple((0, other) for other in range(1, 6)))
     assert len(plan.coalitions) < 2.4 * plan.corners[..., 0].numel()
