@@ -12,19 +12,21 @@ import pcinterp
 from benchmarks.common import DATA, DEVICE, ROOT, SCRATCH, checkpoint, clouds, ours, show
 from benchmarks.speed import game_rate
 
+# A child's peak starts at its parent's, so a small process stands between.
+_MEASURE = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
 
 def timed(*arguments: object, threads: int | None = None) -> tuple[float, float, str]:
     """Seconds, peak GB of host memory, and output."""
     environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
-    start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
-    process = subprocess.Popen(
-        command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(output[-2000:])
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20, output
+    start, command = time.perf_counter(), [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr[-2000:])
+    return time.perf_counter() - start, int(done.stdout.split()[-1]) / 2**20, done.stdout
 
 
 def analyze(arch: str, options: str, threads: int | None = None) -> tuple[float, float, int, Path]:
@@ -65,7 +67,7 @@ def main() -> None:
 
 
 def ranks() -> None:
-    times = [analyze("pointnet", f"--clouds 2 --accelerator cpu --devices {count}", threads=1)[0] for count in (1, 2)]
+    times = [analyze("pointnet", f"--clouds 5 --accelerator cpu --devices {count}", threads=1)[0] for count in (1, 2)]
     show(
         "Single-threaded ranks",
         [{"one": f"{times[0]:.1f} s", "two": f"{times[1]:.1f} s", "gain": f"{times[0] / times[1]:.2f}×"}],

@@ -8,12 +8,13 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from pcinterp.errors import InputError, blaming
+from pcinterp.games.heap import retained_heap
 from pcinterp.games.isolation import generator_states, seed_generators
 from pcinterp.games.masking import masked, with_mean
 from pcinterp.networks.wrapping import Wrapped, refuse_undeclared_probabilities
 
 # Bytes that the largest tensor of a forward pass may take: within the cache, or a share of the card.
-_CPU_BYTES = 12 * 2**20
+_CPU_BYTES = 18 * 2**20
 _GPU_BYTES = 2**30
 _GPU_RANDOM_CHUNK = 32
 _UNSEEN_BYTES_PER_POINT = 8192  # assumed for TorchScript, whose tensors cannot be watched
@@ -65,6 +66,7 @@ class DenseScorer:
         per_cloud = max(largest.bytes, 8 * pose.nbytes, scripted * slots * _UNSEEN_BYTES_PER_POINT)
         return self.chunk_size or min(max(1, (_CPU_BYTES if on_cpu else _GPU_BYTES) // per_cloud), 4096)
 
+    @retained_heap()
     def logits(self, poses: Tensor, regions: Tensor, coalitions: Tensor) -> Tensor:
         poses, regions, coalitions = (x.to(self.device) for x in (with_mean(poses), regions, coalitions))
         if poses.shape[1:] not in self.chunks:
