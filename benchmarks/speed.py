@@ -103,7 +103,11 @@ def main() -> None:
         rows.append(
             {"network": arch}
             | {name: f"{value:,.1f}" for name, value in rates.items()}
-            | {"fast / textbook": f"{rate / baseline:.1f}×", "dense / captum": f"{dense / captum:.2f}×"}
+            | {
+                "fast / textbook": f"{rate / baseline:.1f}×",
+                "fast / best": f"{rate / max(baseline, captum, dense):.1f}×",
+            }
+            | {"dense / captum": f"{dense / captum:.2f}×"}
             | {"GFLOP": f"{work / 1e9:.2f}", "of matrix rate": f"{rate * work / peak:.0%}"}
         )
     show(

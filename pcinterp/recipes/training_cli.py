@@ -68,7 +68,7 @@ class TrainingCLI(LightningCLI):
         self.save_config_callback = None  # it would write to a logger's folder
         if (
             self.config.subcommand == "fit"
-            and rank_zero_only.rank == 0
+            and not getattr(rank_zero_only, "rank", 0)
             and (fresh or not (out / "config.yaml").exists())
         ):
             write_text(out / "config.yaml", self._parser("fit").dump(config, skip_validation=True))

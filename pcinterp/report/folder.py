@@ -35,6 +35,11 @@ def _identity(description: dict[str, Any]) -> dict[str, Any]:
     return {"network": network, "settings": settings, "data": description["data"].get("preprocessing", {})}
 
 
+def _contents(manifest: dict[str, Any]) -> set[str]:
+    settings = manifest["settings"]
+    return {*manifest["clouds"], *settings["transforms"], *["interactions"] * settings["interactions"]}
+
+
 class ResultFolder:
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)
@@ -65,6 +70,9 @@ class ResultFolder:
                         raise InputError(
                             f"holds results for a network that scores {name!r} otherwise; choose another folder"
                         )
+                only_copy = (self.path / "attributions.npz").exists() and not (self.path / "pieces").exists()
+                if only_copy and (lost := sorted(_contents(held) - _contents(wanted))):
+                    raise InputError(f"holds results for {lost[0]}, which would be lost; choose another folder")
                 wanted["clouds"] = held["clouds"] | clouds
             elif taken := [name for name in OUTPUTS if (self.path / name).exists()]:
                 raise InputError(f"already holds a {taken[0]} of unknown origin; choose another folder")

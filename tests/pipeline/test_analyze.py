@@ -128,6 +128,13 @@ def test_a_folder_of_other_results_is_refused(tmp_path, change, message):
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
 
 
+def test_a_smaller_report_does_not_replace_the_only_copy_of_a_larger_one(report, tmp_path):
+    report.save(tmp_path)
+    with pytest.raises(pcinterp.InputError, match="would be lost"):
+        pcinterp.analyze(small_network(), CLOUDS, [0, 2], transforms=["scale"], interactions=False).save(tmp_path)
+    assert summary_of(tmp_path) == report.summary()
+
+
 def test_a_folder_tells_apart_networks_that_have_no_weights(tmp_path):
     settings = {"num_regions": 4, "transforms": ["scale"], "out": tmp_path}
     pcinterp.analyze(lambda x: x.amax(1), CLOUDS, [0, 1], **settings)
