@@ -60,11 +60,16 @@ def test_the_report_draws_and_answers_clicks(results, page):
 
     camera = "JSON.stringify(main._fullLayout.scene._scene.getCamera().eye)"
     before = page.evaluate(camera)
-    page.locator("#main").hover()
-    page.mouse.down()
-    page.mouse.move(300, 400, steps=4)
-    page.mouse.up()
-    page.wait_for_function(f"{camera} !== '{before}'")
+    for _ in range(20):  # a busy machine may draw no frame during a drag
+        page.locator("#main").hover()
+        page.mouse.down()
+        for x in range(600, 400, -50):
+            page.mouse.move(x, 450)
+            page.wait_for_timeout(50)
+        page.mouse.up()
+        if page.evaluate(camera) != before:
+            break
+    assert page.evaluate(camera) != before
     for view in ("rotated", "raised"):
         page.locator(f"#{view}").scroll_into_view_if_needed()
         page.wait_for_selector(f"#{view} canvas")
