@@ -14,7 +14,7 @@ from triton.runtime.jit import JITFunction
 
 from pcinterp.games.masking import count_rows, pack, with_mean
 from pcinterp.networks import BACKBONES
-from pcinterp.ops import cuda, plain
+from pcinterp.ops import Rows, cuda, plain
 
 SHARED_BYTES = 227 * 1024
 POINTERS = {
@@ -58,3 +58,7 @@ with torch.no_grad():
         for dtype in (torch.float16, torch.float32):
             path = backbone().eval().fast_path(ops, dtype)
             path.logits(path.prepare(poses, regions), batch)
+    for size in (1024, 4096, 16_384):  # the kernels that hold a whole cloud have a block size for each of these
+        rows, query = Rows.dense(torch.rand(1, size, 3)), Rows.dense(torch.rand(1, 1, 3))
+        cuda.farthest(rows, 512)
+        cuda.nearest(rows.points, rows, query.index, query, 20)
