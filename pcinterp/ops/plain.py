@@ -25,7 +25,7 @@ def linear_pool(x: Tensor, layer: Affine, rows: Rows, with_mean: bool = False) -
     y = y[index]
     if not with_mean:
         return y.amax(1)
-    share = rows.weight[index].float() * real / rows.slots
+    share = rows.share[index] * real
     return torch.cat([y.amax(1), (share[:, None] @ y)[:, 0]], 1)
 
 
@@ -166,5 +166,5 @@ def dense_density(points: Tensor, share: Tensor, bandwidth: float) -> Tensor:
 def density(rows: Rows, bandwidth: float) -> Tensor:
     """(R,) the mean of that kernel over the slots of each row's cloud."""
     index, real = rows.padding
-    share = rows.weight[index].float() * real / rows.slots
+    share = rows.share[index] * real
     return dense_density(rows.points[index], share, bandwidth)[rows.owner, rows.position]

@@ -36,6 +36,11 @@ class Rows:
     def slots(self) -> int:
         return self.row_of.shape[1]
 
+    @property
+    def share(self) -> Tensor:
+        """(R,) the fraction of its cloud's slots that each row holds."""
+        return self.weight.float() / self.slots
+
     @cached_property
     def longest(self) -> int:
         return int(self.lengths.max())

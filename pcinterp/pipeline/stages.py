@@ -1,7 +1,7 @@
 """The two stages of an analysis, each cut into pieces: attributions at every pose, then interactions."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -84,7 +84,7 @@ class CurveJob:
     pairs: Pairs | None = None
     place: int | None = None  # which rotation the pose is
 
-    @property
+    @cached_property
     def pieces(self) -> list[Piece]:
         identity = self.subject.fingerprint, self.place, list(self.labels.values()), self.pairs
         spans = _spans(len(curve_plan(self.subject, self.pairs).coalitions), 1024, 16_384)

@@ -11,7 +11,7 @@ from pcinterp.games.isolation import preserved_generators, seed_generators
 from pcinterp.geometry.poses import Poses, custom_poses, listed, make_poses
 from pcinterp.geometry.regions import adjacency, as_cloud, as_regions, partition, radius, region_means
 from pcinterp.pipeline.settings import Settings
-from pcinterp.report import fingerprint
+from pcinterp.report import cloud_fingerprint
 
 
 class Subject:
@@ -27,7 +27,7 @@ class Subject:
             if settings.normals and self.cloud.shape[1] < 6:
                 raise InputError(f"has {self.cloud.shape[1]} channels, too few for normals")
         self.players = int(self.regions.max()) + 1
-        self.fingerprint = fingerprint(self.cloud.numpy(), label, self.regions.numpy())
+        self.fingerprint = cloud_fingerprint(self.cloud.numpy(), label, self.regions.numpy())
 
     @cached_property
     def poses(self) -> dict[str, Poses]:

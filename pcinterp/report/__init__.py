@@ -24,6 +24,11 @@ def fingerprint(*parts: Any) -> str:
     return digest.hexdigest()[:20]
 
 
+def cloud_fingerprint(points: np.ndarray, label: int, regions: np.ndarray) -> str:
+    """What a results folder knows a cloud by."""
+    return fingerprint(points, label, regions)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
     """``description`` holds the ``network``, the ``data`` and the resolved ``settings``, as plain JSON values."""
@@ -59,7 +64,9 @@ class Report:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write all result files. A folder that holds the results of something else is refused."""
-        clouds = {c.name: (fingerprint(c.points, c.label, c.regions), float(c.original.full[0])) for c in self.clouds}
+        clouds = {
+            c.name: (cloud_fingerprint(c.points, c.label, c.regions), float(c.original.full[0])) for c in self.clouds
+        }
         ResultFolder(folder).claim(self.description, clouds)
         self.write(Path(folder))
 

@@ -49,7 +49,7 @@ def linear(x: Tensor, layer: Affine) -> Tensor:
 def linear_pool(x: Tensor, layer: Affine, rows: Rows, with_mean: bool = False) -> Tensor:
     means = _whole_vectors(x.new_zeros(len(rows.lengths), layer.width))
     peaks = means - torch.inf
-    share, scratch = (rows.weight.float() / rows.slots)[:, None].numpy(), _empty(products.BLOCK, LANES)
+    share, scratch = rows.share[:, None].numpy(), _empty(products.BLOCK, LANES)
     products.multiply_pool(_array(x), *_layer(layer), rows.owner.numpy(), share, scratch, peaks.numpy(), means.numpy())
     return torch.cat([pooled[:, : layer.width] for pooled in ((peaks, means) if with_mean else (peaks,))], 1)
 
@@ -120,7 +120,7 @@ def ball(rows: Rows, centres: Rows, radius: float, k: int) -> tuple[Tensor, Tens
 
 
 def density(rows: Rows, bandwidth: float) -> Tensor:
-    out, share = _empty(len(rows.points)), (rows.weight.float() / rows.slots).numpy()
+    out, share = _empty(len(rows.points)), rows.share.numpy()
     scratch = _line(3, rows.longest), _line(1, rows.longest)
     search.density(_array(rows.points), share, rows.offsets.numpy(), -0.5 / bandwidth**2, *scratch, out)
     return torch.from_numpy(out)
