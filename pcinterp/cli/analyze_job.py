@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pcinterp.cli.devices import launch, leave
 from pcinterp.cli.selection import Selection
-from pcinterp.data.catalogue import CLASS_LISTS
+from pcinterp.data.catalogue import class_names
 from pcinterp.data.cloud_set import UNLABELLED, CloudSet
 from pcinterp.data.layouts import open_clouds
 from pcinterp.data.preprocessing import Preprocessing
@@ -72,9 +72,9 @@ def _preprocessing(args: Namespace, loaded: LoadedNetwork, source: CloudSet) -> 
 def _prepare(args: Namespace, settings: Settings, loaded: LoadedNetwork) -> tuple[Analysis, Selection]:
     classes = loaded.classes
     if args.class_names:
-        classes = list(CLASS_LISTS.get(" ".join(args.class_names), args.class_names))
+        classes = class_names(args.class_names)
     outputs = len(classes) if classes else loaded.options.get("num_classes")
-    source = open_clouds(args.data, args.split, outputs if outputs in (10, 40) else None, **loaded.validation)
+    source = open_clouds(args.data, args.split, outputs=outputs, **loaded.validation)
     source = replace(source, up=args.up or source.up)
     preprocessing = _preprocessing(args, loaded, source)
     evaluator = Evaluator(loaded.network, settings.fast, settings.precision, settings.chunk_size)

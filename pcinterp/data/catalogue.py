@@ -1,27 +1,62 @@
 """The public data sets: their classes, and how to get them."""
 
+import re
 import tempfile
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 from pcinterp.errors import InputError, blaming, first_line
 
+# fmt: off
 MODELNET10 = ("bathtub", "bed", "chair", "desk", "dresser", "monitor", "night_stand", "sofa", "table", "toilet")
-SHAPENET_PART = {
-    "Bag": "02773838",
-    "Cap": "02954340",
-    "Earphone": "03261776",
-    "Knife": "03624134",
-    "Laptop": "03642806",
-    "Motorbike": "03790512",
-    "Mug": "03797390",
-    "Pistol": "03948459",
-    "Rocket": "04099429",
-    "Skateboard": "04225987",
+MODELNET40 = (
+    "airplane", "bathtub", "bed", "bench", "bookshelf", "bottle", "bowl", "car", "chair", "cone", "cup", "curtain",
+    "desk", "door", "dresser", "flower_pot", "glass_box", "guitar", "keyboard", "lamp", "laptop", "mantel", "monitor",
+    "night_stand", "person", "piano", "plant", "radio", "range_hood", "sink", "sofa", "stairs", "stool", "table",
+    "tent", "toilet", "tv_stand", "vase", "wardrobe", "xbox",
+)
+SCANOBJECTNN = (
+    "bag", "bin", "box", "cabinet", "chair", "desk", "display", "door", "shelf", "table", "bed", "pillow", "sink",
+    "sofa", "toilet",
+)
+SHAPENET_SYNSETS = {
+    "Airplane": "02691156", "Bag": "02773838", "Cap": "02954340", "Car": "02958343", "Chair": "03001627",
+    "Earphone": "03261776", "Guitar": "03467517", "Knife": "03624134", "Lamp": "03636649", "Laptop": "03642806",
+    "Motorbike": "03790512", "Mug": "03797390", "Pistol": "03948459", "Rocket": "04099429", "Skateboard": "04225987",
+    "Table": "04379243",
 }
-CLASS_LISTS = {"modelnet10": MODELNET10, "shapenet_part": tuple(SHAPENET_PART)}
+SHAPENET_PART = ("Bag", "Cap", "Earphone", "Knife", "Laptop", "Motorbike", "Mug", "Pistol", "Rocket", "Skateboard")
+# fmt: on
+CLASS_LISTS = {
+    "modelnet10": MODELNET10,
+    "modelnet40": MODELNET40,
+    "shapenet_part": SHAPENET_PART,  # the paper's ten
+    "shapenet_part16": tuple(SHAPENET_SYNSETS),
+    "scanobjectnn": SCANOBJECTNN,
+}
+
+
+def class_names(given: Sequence[str] | str | PathLike[str]) -> list[str]:
+    """Class names in label order, from a list of them, a public data set's name, or a file with one name a line.
+
+    Example:
+        >>> class_names("ModelNet40")[:2], class_names(["cat", "dog"])
+        (['airplane', 'bathtub'], ['cat', 'dog'])
+    """
+    if not isinstance(given, str | PathLike):
+        if len(given) != 1:  # no classifier has one class, so a single word stands for a list
+            return [str(name) for name in given]
+        given = given[0]
+    for name, known in CLASS_LISTS.items():
+        if re.sub(r"[\s_-]", "", str(given).lower()) == name.replace("_", ""):
+            return list(known)
+    if not Path(given).is_file():
+        raise InputError(f"{given}: no such file of class names, and not one of {', '.join(CLASS_LISTS)}")
+    with blaming(given, "not a text file of class names"):
+        return [name for line in Path(given).read_text(encoding="utf-8-sig").splitlines() if (name := line.strip())]
 
 
 @dataclass(frozen=True)

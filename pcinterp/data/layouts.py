@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcinterp.data.catalogue import MODELNET10, SHAPENET_PART, identify
+from pcinterp.data.catalogue import MODELNET10, SHAPENET_PART, SHAPENET_SYNSETS, identify
 from pcinterp.data.cloud_set import UNLABELLED, CloudSet
 from pcinterp.data.readers import EXTENSIONS, require_file
 from pcinterp.data.shapes import make_shapes
@@ -29,17 +29,22 @@ class MissingSplit(InputError):
 def open_clouds(
     source: str | PathLike[str],
     split: str = "test",
-    variant: int | None = None,
+    variant: str | None = None,
     val_fraction: float = 0.1,
     split_seed: int = 0,
+    *,
+    outputs: int | None = None,
 ) -> CloudSet:
     """A file, a folder in any known layout, or the built-in ``shapes``.
 
     ``val`` is held out of the training set, and ``train`` is the rest. A file, or a folder with no splits of its
-    own, is all ``test``. ``variant`` picks ModelNet 10 or 40 where a layout holds both.
+    own, is all ``test``. ``variant`` picks ModelNet 10 or 40 where a layout holds both, and
+    ``outputs``, the network's number of classes, does so if it is not given.
     """
     require_choice("split", split, SPLITS)
-    clouds = open_pool(source, "test" if split == "test" else "train", variant)
+    if variant is not None:
+        require_choice("`variant`", variant, ("10", "40"))
+    clouds = open_pool(source, "test" if split == "test" else "train", int(variant) if variant else outputs)
     return clouds if split == "test" else clouds.split(val_fraction, split_seed)[split == "val"]
 
 
@@ -169,7 +174,7 @@ def _listed_modelnet(folder: Path, prefix: str, split: str) -> CloudSet:
 
 
 def _shapenet_part(folder: Path, split: str) -> CloudSet:
-    synsets, listed = list(SHAPENET_PART.values()), []
+    synsets, listed = [SHAPENET_SYNSETS[name] for name in SHAPENET_PART], []
     for part in ("train", "val") if split == "train" else ("test",):
         for entry in sorted(json.loads((folder / "train_test_split" / f"shuffled_{part}_file_list.json").read_bytes())):
             synset, name = entry.split("/")[-2:]
