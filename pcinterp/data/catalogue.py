@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from pcinterp.data.readers.text import decoded
 from pcinterp.errors import InputError, blaming, first_line
 
 # fmt: off
@@ -51,12 +52,34 @@ def class_names(given: Sequence[str] | str | PathLike[str]) -> list[str]:
             return [str(name) for name in given]
         given = given[0]
     for name, known in CLASS_LISTS.items():
-        if re.sub(r"[\s_-]", "", str(given).lower()) == name.replace("_", ""):
+        if plain_name(str(given)) == plain_name(name):
             return list(known)
     if not Path(given).is_file():
         raise InputError(f"{given}: no such file of class names, and not one of {', '.join(CLASS_LISTS)}")
-    with blaming(given, "not a text file of class names"):
-        return [name for line in Path(given).read_text(encoding="utf-8-sig").splitlines() if (name := line.strip())]
+    return read_class_names(Path(given))
+
+
+def read_class_names(path: Path) -> list[str]:
+    """One name a line, perhaps with its label or synset beside it; or all of them on one line."""
+    with blaming(path, "cannot be read"):
+        lines = [line.strip() for line in decoded(path).splitlines() if line.strip() and not line.startswith("#")]
+    if len(lines) == 1:
+        lines = lines[0].strip("[]").split("," if "," in lines[0] else None)
+    for pattern in (r"(?P<number>\d+)[\s,:;]+(?P<name>.+)", r"(?P<name>.+?)[\s,:;]+(?P<number>\d+)"):
+        matches = [match for line in lines if (match := re.fullmatch(pattern, line))]
+        if len({match["name"] for match in matches}) == len(lines):
+            if all(len(match["number"]) != len(SHAPENET_SYNSETS["Bag"]) for match in matches):
+                matches.sort(key=lambda match: int(match["number"]))
+            lines = [match["name"] for match in matches]
+            break
+    if not (names := [name for line in lines if (name := line.strip(" \"',[]"))]):
+        raise InputError(f"{path}: holds no class names")
+    return names
+
+
+def plain_name(name: str) -> str:
+    """Whatever the letter case and spacing."""
+    return re.sub(r"[\s_-]", "", name.casefold())
 
 
 @dataclass(frozen=True)

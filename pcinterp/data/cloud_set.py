@@ -1,27 +1,19 @@
 """A named, labelled list of clouds that are read only when asked for."""
 
-import hashlib
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
-from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
-from pcinterp.data.preprocessing import DEFAULT_POINTS, Preprocessing
-from pcinterp.data.readers import read_points
-from pcinterp.errors import InputError, blaming, require_range
-from pcinterp.files import atomic
+from pcinterp.data.conversion import Converted, Converter, Item
+from pcinterp.data.preprocessing import Preprocessing
+from pcinterp.errors import require_range
 
 UNLABELLED = -1
-_CACHE_FORMAT = 1
-_WORTH_WORKERS = 16 * 2**20  # bytes to convert; below this, starting processes costs more than it saves
 
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("PCINTERP_CACHE") or user_cache_path("pcinterp"))
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +21,13 @@ class CloudSet:
     origin: str  # where it came from, for messages
     names: Sequence[str]
     labels: np.ndarray
-    items: Sequence[Path | np.ndarray]
+    items: Sequence[Item]
     classes: Sequence[str] | None = None
     up: str | None = None
     ordered: bool = False  # every prefix of a cloud is an even sample of it
-    divided: bool = True  # the source has a training and a test set of its own
     dataset: str | None = None  # the public data set that this is, if known
+    variant: str | None = None  # which of the source's variants, where they have names
+    _told: set[str] = field(default_factory=set, repr=False)  # what has been logged; subsets share it
 
     def __len__(self) -> int:
         return len(self.names)
@@ -56,49 +49,43 @@ class CloudSet:
             held[members[: min(max(round(fraction * len(members)), 1), len(members) - 1)]] = True
         return self.subset(np.flatnonzero(~held)), self.subset(np.flatnonzero(held))
 
+    def relabelled(self, classes: Sequence[str]) -> "CloudSet":
+        """The clouds of these classes, numbered in their order."""
+        numbers = {name: number for number, name in enumerate(classes)}
+        labels = np.array([numbers.get(name, UNLABELLED) for name in self.classes or ()], int)[self.labels]
+        return replace(self, labels=labels, classes=list(classes)).subset(np.flatnonzero(labels != UNLABELLED))
+
     def load(self, preprocessing: Preprocessing) -> list[np.ndarray]:
         """Every cloud, (N, channels) float32. Files are converted once, in parallel, into the cache."""
-        settings = preprocessing, self.up, self.ordered
-        waiting = [item for item in self.items if isinstance(item, Path) and not _cache_path(item, *settings).exists()]
-        if len(waiting) > 1 and sum(path.stat().st_size for path in waiting) > _WORTH_WORKERS:
-            from joblib import Parallel, delayed
-            from tqdm.auto import tqdm
+        subjects = [f"{self.origin}, cloud {name}" for name in self.names]
+        converted = Converter(preprocessing, self.up, self.ordered)(self.items, subjects)
+        for name, one in zip(self.names, converted, strict=True):
+            self._tell(name, one)
+        return [one.cloud for one in converted]
 
-            jobs = (delayed(_convert)(path, _cache_path(path, *settings), *settings) for path in waiting)
-            for _ in tqdm(Parallel(-1, return_as="generator")(jobs), "Converting", len(waiting), disable=None):
-                pass
-        clouds = []
-        for name, item in zip(self.names, self.items, strict=True):
-            if isinstance(item, Path):
-                clouds.append(_convert(item, _cache_path(item, *settings), *settings))
-            else:
-                with blaming(f"{self.origin}, cloud {name}", "cannot be used"):
-                    clouds.append(preprocessing(item, self.up, self.ordered))
-        return clouds
+    def _tell(self, name: str, converted: Converted) -> None:
+        """Each kind of change to the clouds is logged once, with the first cloud that it met."""
+        size, own = len(converted.cloud), converted.own_points
+        for happened, message, count in (
+            (own < size, f"Clouds of fewer than {size:,} points are padded with repeats", own),
+            (converted.dropped, "Points with no return, at NaN or (0, 0, 0), are dropped", converted.dropped),
+            (converted.zeros, "Many points lie at (0, 0, 0), and are kept as padding", converted.zeros),
+        ):
+            if happened and message not in self._told:
+                self._told.add(message)
+                log.warning("%s: %s, for one, has %s.", message, name, f"{count:,}")
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """Repeats of a name are numbered."""
+    counts: dict[str, int] = {}
+    unique = []
+    for name in names:
+        counts[name] = counts.get(name, 0) + 1
+        unique.append(name if counts[name] == 1 else f"{name}#{counts[name]}")
+    return unique
 
 
 def classes_in_turn(labels: np.ndarray) -> list[int]:
     by_class = [np.flatnonzero(labels == label).tolist() for label in np.unique(labels)]
     return [index for turn in zip_longest(*by_class) for index in turn if index is not None]
-
-
-def _cache_path(path: Path, *settings: object) -> Path:
-    with blaming(path, "cannot be read"):
-        status = path.stat()
-    key = _CACHE_FORMAT, str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, settings
-    digest = hashlib.sha256(repr(key).encode()).hexdigest()
-    return cache_folder() / "clouds" / digest[:2] / f"{digest[2:32]}.npy"
-
-
-def _convert(path: Path, cached: Path, preprocessing: Preprocessing, up: str | None, ordered: bool) -> np.ndarray:
-    if cached.exists():
-        with blaming(cached, "damaged; delete it"):
-            return np.load(cached, allow_pickle=False)
-    with blaming(path, "damaged or truncated"):
-        cloud = preprocessing(read_points(path, preprocessing.num_points or DEFAULT_POINTS), up, ordered)
-    try:
-        with atomic(cached) as partial:
-            np.save(partial, cloud)
-    except OSError as error:
-        raise InputError(f"{cache_folder()}: cannot write the cache ({error.strerror}); set PCINTERP_CACHE") from error
-    return cloud

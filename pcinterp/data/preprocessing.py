@@ -25,15 +25,21 @@ class Preprocessing:
             require_choice("the up axis", self.up, AXES)
         require_range("channels", self.channels, 3, 1024)
 
-    def __call__(self, points: np.ndarray, up: str | None, ordered: bool = False) -> np.ndarray:
-        """``up`` is the cloud's own up axis. An ``ordered`` cloud has an even sample in every prefix."""
+    def __call__(
+        self, points: np.ndarray, up: str | None, ordered: bool = False, without: np.ndarray | None = None
+    ) -> np.ndarray:
+        """``up`` is the cloud's own up axis, and ``without`` marks points to leave out.
+
+        An ``ordered`` cloud has an even sample in every prefix.
+        """
         if points.dtype.kind not in "fiu" or points.ndim != 2 or points.shape[1] < self.channels or not len(points):
             raise InputError(
                 f"expected numbers of the shape (points, {self.channels} or more), got {points.dtype} {points.shape}"
             )
-        points = points[:, : self.channels]
-        if not (finite := np.isfinite(points).all(1)).all():
-            raise InputError(f"point {finite.argmin() + 1} is NaN or infinite")
+        points, kept = points[:, : self.channels], np.ones(len(points), bool) if without is None else ~without
+        if (broken := kept & ~np.isfinite(points).all(1)).any() or not kept.any():
+            raise InputError(f"point {broken.argmax() + 1} is NaN or infinite")
+        points = points if kept.all() else points[kept]
         points = _resample(points, self.num_points or len(points), ordered).astype(np.float64)
         if self.normalize:
             points[:, :3] = _to_unit_ball(points[:, :3])

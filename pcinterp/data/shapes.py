@@ -71,6 +71,7 @@ def _monitor(u: Draw) -> list[Box]:
 
 
 _MAKERS = {"bed": _bed, "chair": _chair, "monitor": _monitor, "shelf": _shelf, "sofa": _sofa, "table": _table}
+CLASSES = tuple(_MAKERS)
 
 
 def _sample(boxes: list[Box], rng: np.random.RandomState) -> np.ndarray:

@@ -4,6 +4,7 @@ import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import product
 
 import h5py
 import numpy as np
@@ -12,7 +13,7 @@ import trimesh
 
 from datamodules import CloudData, ModelNet, ShapeNetPart
 from pcinterp import InputError
-from pcinterp.data.catalogue import MODELNET10, MODELNET_ARCHIVES, Archive
+from pcinterp.data.catalogue import MODELNET10, MODELNET_ARCHIVES, Archive, class_names
 from pcinterp.data.layouts import open_clouds, open_pool
 from pcinterp.data.preprocessing import Preprocessing
 from tests.support import cloud
@@ -74,21 +75,28 @@ def test_modelnet_layouts(tmp_path, write, up):
     assert len({name for split in data.splits.values() for name in split.names}) == 30
 
 
-@pytest.mark.parametrize("pattern", ["{}.txt", "points/{}.pts"])
-def test_shapenet_layouts(tmp_path, pattern):
-    lists = {"train": ["03797390/b", "03001627/chair"], "val": ["03797390/a"], "test": ["02773838/c"]}
+def shapenet(root, pattern="{}.txt"):
+    mugs = ["03797390/b", "03797390/d", "03797390/e"]
+    lists = {"train": [*mugs, "03001627/chair"], "val": ["03797390/a"], "test": ["02773838/c", "04379243/table"]}
     for split, entries in lists.items():
-        place(tmp_path / f"train_test_split/shuffled_{split}_file_list.json").write_text(
+        place(root / f"train_test_split/shuffled_{split}_file_list.json").write_text(
             json.dumps([f"shape_data/{e}" for e in entries])
         )
         for synset, name in (entry.split("/") for entry in entries):
-            np.savetxt(place(tmp_path / synset / pattern.format(name)), cloud())
-    data = ShapeNetPart(str(tmp_path), num_points=32)
-    assert [data.classes[int(data.dataset(split).labels)] for split in ("train", "val", "test")] == [
-        "Mug",
-        "Mug",
-        "Bag",
-    ]
+            np.savetxt(place(root / synset / pattern.format(name)), cloud())
+
+
+@pytest.mark.parametrize("pattern", ["{}.txt", "points/{}.pts"])
+def test_shapenet_layouts(tmp_path, pattern):
+    shapenet(tmp_path, pattern)
+    ten, sixteen = (ShapeNetPart(str(tmp_path), variant, num_points=32) for variant in (10, 16))
+    assert [ten.dataset(split).labels.tolist() for split in ten.splits] == [[6, 6, 6], [6], [0]]
+    assert [sixteen.dataset(split).labels.tolist() for split in ten.splits] == [[4, 11, 11, 11], [11], [1, 15]]
+    assert ten.dataset("val").names == open_clouds(tmp_path, "val").names == ["a"]
+    assert open_clouds(tmp_path, outputs=16).dataset == open_clouds(tmp_path, variant="16").dataset == "shapenet_part16"
+    assert open_clouds(tmp_path, variant="10", outputs=16).dataset == "shapenet_part"
+    with pytest.raises(InputError, match="10 or 16"):
+        open_clouds(tmp_path, variant="40")
     with pytest.raises(InputError, match=r"shapenet\.org.*points/<id>\.pts"):
         ShapeNetPart(str(tmp_path / "absent")).prepare_data()
 
@@ -106,6 +114,46 @@ def test_the_validation_split_is_seeded_and_stratified():
     assert sorted([*train.names, *val.names]) == sorted(pool.names) and np.bincount(val.labels).tolist() == [12] * 6
     assert val.names == CloudData().splits["val"].names != open_clouds("shapes", "val", split_seed=1).names
     assert not np.array_equal(*open_clouds("shapes").subset([0, 1]).load(Preprocessing()))
+
+
+@pytest.mark.parametrize("word", ["val", "Valid", "validation"])
+@pytest.mark.parametrize("pattern", ["{split}/{kind}/{name}.npy", "{kind}/{split}/{name}.npy"])
+def test_an_own_validation_folder_is_used(tmp_path, pattern, word):
+    for split, names in (("training", "abc"), (word, "v"), ("test", "t")):
+        for kind, name in product("xy", names):
+            np.save(place(tmp_path / pattern.format(split=split, kind=kind, name=kind + name)), cloud())
+    data = CloudData(tmp_path)
+    assert data.classes == ["x", "y"] and len(data.splits["train"]) == 6
+    assert open_clouds(tmp_path, "val").names == data.splits["val"].names == ["xv", "yv"]
+    assert open_clouds(tmp_path, "val", **data.provenance["validation"]).names == ["xv", "yv"]
+
+
+def test_a_stated_share_is_held_out_as_the_first_release_did(tmp_path):
+    for split, names in (("train", "abcd"), ("val", "uv")):
+        for kind, name in product("xy", names):
+            np.save(place(tmp_path / split / kind / f"{kind}{name}.npy"), cloud())
+    assert open_clouds(tmp_path, "val", val_fraction=0.3, split_seed=0).names == ["xc", "yb", "yd", "xv"]
+
+
+def test_a_variant_is_refused_where_there_is_none(tmp_path):
+    with pytest.raises(InputError, match="no variant 'OBJ_BG'"):
+        open_clouds("shapes", variant="OBJ_BG")
+    off_archive(tmp_path / "ModelNet10")
+    assert len(open_clouds(tmp_path, variant="ModelNet10")) == 10
+    with pytest.raises(InputError, match="no variant '40'"):
+        open_clouds(tmp_path, variant="40")
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["cup\r\nnight stand\r\n\r\n", "1 night stand\n0 cup", "cup,0\nnight stand,1", '["cup", "night stand"]'],
+)
+def test_class_names(tmp_path, content):
+    (path := tmp_path / "names.txt").write_text(content, encoding="utf-8-sig")
+    assert class_names(path) == class_names([str(path)]) == class_names(["cup", "night stand"])
+    assert class_names(["ModelNet10"]) == list(MODELNET10) and class_names("ScanObjectNN")[10] == "bed"
+    with pytest.raises(InputError, match="no such file of class names, and not one of modelnet10"):
+        class_names("modelnet")
 
 
 @pytest.fixture

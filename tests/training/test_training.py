@@ -20,7 +20,8 @@ from pcinterp.cli.dashboard import build_workspace
 from pcinterp.geometry.poses import TRANSFORMS
 from pcinterp.networks import BACKBONES
 from pcinterp.recipes.training_cli import train
-from tests.data.test_layouts import listed
+from tests.data.test_benchmarks import scans
+from tests.data.test_layouts import listed, shapenet
 from tests.support import (
     ROOT,
     SMALL,
@@ -79,15 +80,8 @@ def test_every_config_takes_a_step(name, tmp_path):
         for path in tmp_path.glob("modelnet10_*"):
             path.rename(str(path).replace("modelnet10_", f"{name}_"))
         data = ["--data.root", str(tmp_path)]
-    elif name == "shapenet_part":
-        (tmp_path / "train_test_split").mkdir()
-        (tmp_path / "03797390").mkdir()
-        for split, names in (("train", "abc"), ("val", ""), ("test", "")):
-            (tmp_path / f"train_test_split/shuffled_{split}_file_list.json").write_text(
-                json.dumps([f"x/03797390/{n}" for n in names])
-            )
-            for cloud_name in names:
-                np.savetxt(tmp_path / f"03797390/{cloud_name}.txt", cloud())
+    elif name.startswith(("shapenet_part", "scanobjectnn")):
+        (shapenet if name.startswith("shapenet") else scans)(tmp_path)
         data = ["--data.root", str(tmp_path)]
     small = [
         "--data.num_points",

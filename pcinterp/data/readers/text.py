@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,9 +34,11 @@ def _is_point(line: str) -> bool:
     return (numbers >= 3 and 2 * numbers > len(cells)) or (numbers == 2 and len(cells) <= 3 and not cells[0].isalpha())
 
 
-def _columns(preamble: list[str], first: list[str], separator: str | None) -> tuple[list[int], bool]:
+def _columns(preamble: list[str], lines: list[str], separator: str | None) -> tuple[list[int], bool]:
     """The columns that hold numbers, with xyz first, and whether a header named those."""
-    numeric = [i for i, cell in enumerate(first) if _NUMBER.fullmatch(cell)]
+    rows = [_cells(line, separator) for line in lines[:20]]  # so that one bad cell does not shift the columns
+    first, seen = rows[0], Counter(i for row in rows for i, cell in enumerate(row) if _NUMBER.fullmatch(cell))
+    numeric = [i for i in range(len(first)) if 2 * seen[i] >= len(rows)]
     for line in reversed(preamble):
         cells = _cells(line.lstrip("#/ "), separator)
         names = [
@@ -77,8 +80,14 @@ def _parse(body: list[tuple[int, str]], separator: str | None, columns: list[int
     raise InputError(f"line {number} does not hold {len(columns)} numbers: {line[:60]!r}")
 
 
+def decoded(path: Path) -> str:
+    return str(from_path(path, cp_isolation=["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]).best() or "")
+
+
 def read_text(path: Path) -> np.ndarray:
-    text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]).best() or "")
+    text = decoded(path)
+    if re.match(r"\s*ncols\s+\d+\s+nrows", text, re.IGNORECASE):
+        raise InputError("is a grid of heights (ESRI ASCII), not a list of points; export it as XYZ")
     numbered = [(i, line.strip(" ")) for i, line in enumerate(_unquoted(text).splitlines(), 1) if line.strip(_FILLER)]
     start = next((i for i, (_, line) in enumerate(numbered) if not _COMMENT.match(line) and _is_point(line)), None)
     if start is None:
@@ -86,7 +95,7 @@ def read_text(path: Path) -> np.ndarray:
     body = [(number, line) for number, line in numbered[start:] if not _COMMENT.match(line)]
     lines, preamble = [line for _, line in body], [line for _, line in numbered[:start]]
     separator = _separator(lines[0])
-    columns, named = _columns(preamble, _cells(lines[0], separator), separator)
+    columns, named = _columns(preamble, lines, separator)
     points = _parse(body, separator, columns)
     if preamble and preamble[-1].isdigit() and path.suffix.lower() == ".pts" and int(preamble[-1]) > len(points):
         raise InputError(f"truncated: it announces {preamble[-1]} points but has {len(points)}")
