@@ -2,7 +2,6 @@
 
 import json
 import math
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -17,6 +16,7 @@ from pcinterp.networks import BACKBONES, Backbone, build_backbone, resolve_optio
 from pcinterp.networks.fast import FastPath, offered_fast_path
 from pcinterp.networks.loading import CHECKPOINT_FORMAT, CHECKPOINT_KEY, build_custom, open_custom_network, open_network
 from pcinterp.networks.wrapping import wrap
+from pcinterp.ops import Ops
 
 from .motions import rotate_at_random, stretch_and_shift
 
@@ -138,7 +138,7 @@ class Classifier(LightningModule):
     def forward(self, points: Tensor) -> Tensor:
         return self.network(points)
 
-    def fast_path(self, ops: ModuleType, dtype: torch.dtype) -> FastPath | None:
+    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
         return offered_fast_path(self.network, ops, dtype)
 
     def normals(self, points: Tensor) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 from pcinterp.networks.fast import FastPath, Packed
 from pcinterp.networks.layers import Backbone, Layer, affine, fold, head, pointwise, run, take
 from pcinterp.networks.sorted_lists import nearest_in_space, sort_neighbours
-from pcinterp.ops import Rows, backend
+from pcinterp.ops import Ops, Rows, backend
 
 _SLOPE = 0.2
 
@@ -69,7 +68,7 @@ class DGCNN(Backbone):
         x = self.embed(torch.cat(outputs, -1))
         return self.head(torch.cat([x.max(1).values, x.mean(1)], -1))
 
-    def fast_path(self, ops: ModuleType, dtype: torch.dtype) -> FastPath | None:
+    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
         return _CollapsedEdgeConv(self, ops, dtype) if self.intact() else None
 
     def extra_repr(self) -> str:
@@ -83,7 +82,7 @@ class GCNN(DGCNN):
 class _CollapsedEdgeConv(FastPath):
     bytes_per_row = 6_000
 
-    def __init__(self, network: DGCNN, ops: ModuleType, dtype: torch.dtype) -> None:
+    def __init__(self, network: DGCNN, ops: Ops, dtype: torch.dtype) -> None:
         self.ops, self.k, self.dynamic, self.dtype = ops, network.k, network.dynamic, dtype
         self.edges = []
         for layer in network.edges:

@@ -3,13 +3,12 @@
 import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from pcinterp.ops import Rows
+from pcinterp.ops import Ops, Rows
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def _intercepted(module: nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
 
 
-def offered_fast_path(network: Any, ops: ModuleType, dtype: torch.dtype) -> FastPath | None:
+def offered_fast_path(network: Any, ops: Ops, dtype: torch.dtype) -> FastPath | None:
     """``network.fast_path(ops, dtype)``, unless something has changed the computation that it stands for."""
     if not isinstance(network, nn.Module) or not hasattr(type(network), "fast_path"):
         return None

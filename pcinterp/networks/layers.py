@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from types import ModuleType
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 
 from pcinterp.errors import InputError
 from pcinterp.networks.fast import FastPath
-from pcinterp.ops import Affine, Rows, backend
+from pcinterp.ops import Affine, Ops, Rows, backend
 
 
 def pointwise(x: Tensor, weight: Tensor) -> Tensor:
@@ -119,7 +118,7 @@ def fold(modules: Iterable[nn.Module], dtype: torch.dtype) -> list[Affine]:
     return layers
 
 
-def run(ops: ModuleType, x: Tensor, layers: Iterable[Affine]) -> Tensor:
+def run(ops: Ops, x: Tensor, layers: Iterable[Affine]) -> Tensor:
     for layer in layers:
         x = ops.linear(x, layer)
     return x
@@ -134,7 +133,7 @@ class FoldedGroup:
         self.features = Affine(first.weight[3:].to(dtype), first.bias)
         self.rest = fold(layers, dtype)[1:]
 
-    def terms(self, ops: ModuleType, points: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
+    def terms(self, ops: Ops, points: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
         """Each point's term as a neighbour and as a centre."""
         position = ops.linear(points, self.position)
         return position + (self.features.bias if features is None else ops.linear(features, self.features)), position
@@ -161,4 +160,4 @@ class Backbone(nn.Module):
         return self(points), 0.0
 
     @abstractmethod
-    def fast_path(self, ops: ModuleType, dtype: torch.dtype) -> FastPath | None: ...
+    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None: ...

@@ -1,7 +1,6 @@
 """PointConv (Wu et al., CVPR 2019)."""
 
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -21,7 +20,7 @@ from pcinterp.networks.layers import (
     take,
 )
 from pcinterp.networks.sorted_lists import nearest_in_space, sort_neighbours
-from pcinterp.ops import Rows, backend
+from pcinterp.ops import Ops, Rows, backend
 from pcinterp.ops.plain import dense_density
 from pcinterp.ops.rows import subsample
 
@@ -91,12 +90,12 @@ class PointConv(Backbone):
         assert features is not None
         return self.head(features[:, 0])
 
-    def fast_path(self, ops: ModuleType, dtype: torch.dtype) -> FastPath | None:
+    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
         return _CollapsedPointConv(self, ops, dtype) if self.intact() else None
 
 
 class _FoldedLevel:
-    def __init__(self, level: ConvLevel, ops: ModuleType, dtype: torch.dtype) -> None:
+    def __init__(self, level: ConvLevel, ops: Ops, dtype: torch.dtype) -> None:
         self.ops, self.bandwidth, self.centres, self.k = ops, level.bandwidth, level.centres, level.k
         self.group, self.output = FoldedGroup(level.layers, dtype), fold([level.output], dtype)
         self.density_net, self.weight_net = (
@@ -130,7 +129,7 @@ class _FoldedLevel:
 class _CollapsedPointConv(FastPath):
     bytes_per_row = 30_000
 
-    def __init__(self, network: PointConv, ops: ModuleType, dtype: torch.dtype) -> None:
+    def __init__(self, network: PointConv, ops: Ops, dtype: torch.dtype) -> None:
         self.ops = ops
         *self.levels, self.last = (_FoldedLevel(level, ops, dtype) for level in network.levels)
         self.head = fold(network.head, torch.float32)

@@ -1,7 +1,6 @@
 """PointNet (Qi et al., CVPR 2017)."""
 
 from collections.abc import Sequence
-from types import ModuleType
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 
 from pcinterp.networks.fast import FastPath, Packed
 from pcinterp.networks.layers import Backbone, Layer, fold, head, pooled, run, stack
-from pcinterp.ops import Affine, Rows
+from pcinterp.ops import Affine, Ops, Rows
 from pcinterp.ops.rows import collapse
 
 
@@ -60,14 +59,14 @@ class PointNet(Backbone):
         skew = matrix @ matrix.mT - torch.eye(matrix.shape[-1], device=matrix.device)
         return logits, 1e-3 * torch.linalg.matrix_norm(skew).mean()
 
-    def fast_path(self, ops: ModuleType, dtype: torch.dtype) -> FastPath | None:
+    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
         return _CollapsedPointNet(self, ops, dtype) if self.intact() else None
 
 
 class _CollapsedPointNet(FastPath):
     bytes_per_row = 3_000
 
-    def __init__(self, network: PointNet, ops: ModuleType, dtype: torch.dtype) -> None:
+    def __init__(self, network: PointNet, ops: Ops, dtype: torch.dtype) -> None:
         self.ops = ops
         # The first T-Net turns the coordinates, so it is geometry; it is cheap, as it runs once a pose.
         self.point_layers = fold(network.point_net.layers, torch.float32)

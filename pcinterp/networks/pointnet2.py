@@ -1,7 +1,6 @@
 """PointNet++ with multi-scale grouping (Qi et al., NeurIPS 2017)."""
 
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 
 from pcinterp.networks.fast import FastPath, Packed
 from pcinterp.networks.layers import Backbone, FoldedGroup, fold, group_layers, head, pooled, run, sample_centres, stack
-from pcinterp.ops import Rows, backend
+from pcinterp.ops import Ops, Rows, backend
 from pcinterp.ops.rows import subsample
 
 
@@ -72,14 +71,14 @@ class PointNet2(Backbone):
         assert features is not None
         return self.head(pooled(self.layers, torch.cat([points, features], -1)))
 
-    def fast_path(self, ops: ModuleType, dtype: torch.dtype) -> FastPath | None:
+    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
         return _CollapsedPointNet2(self, ops, dtype) if self.intact() else None
 
 
 class _CollapsedPointNet2(FastPath):
     bytes_per_row = 8_000
 
-    def __init__(self, network: PointNet2, ops: ModuleType, dtype: torch.dtype) -> None:
+    def __init__(self, network: PointNet2, ops: Ops, dtype: torch.dtype) -> None:
         self.ops = ops
         self.levels = [
             (level.centres, list(level.balls), [FoldedGroup(layers, dtype) for layers in level.scales])

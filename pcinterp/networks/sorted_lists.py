@@ -1,12 +1,10 @@
 """Nearest neighbours in space, from lists that are sorted once a pose."""
 
-from types import ModuleType
-
 import torch
 from torch import Tensor
 
 from pcinterp.networks.fast import Packed
-from pcinterp.ops import Rows
+from pcinterp.ops import Ops, Rows
 from pcinterp.ops.plain import squared_distances
 
 _MOST_POINTS = 2048  # the lists grow with the square of this
@@ -29,7 +27,7 @@ def _rank(distances: Tensor) -> Tensor:
 
 
 def nearest_in_space(
-    ops: ModuleType, order: Tensor | None, batch: Packed, query_rows: Tensor, queries: Rows, k: int
+    ops: Ops, order: Tensor | None, batch: Packed, query_rows: Tensor, queries: Rows, k: int
 ) -> Tensor:
     if order is None:
         return ops.nearest(batch.rows.points, batch.rows, query_rows, queries, k)

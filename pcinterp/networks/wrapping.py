@@ -1,7 +1,6 @@
 """Adapts anyone's model to the form (B, N, C) -> logits."""
 
 from collections.abc import Callable, Mapping
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 
 from pcinterp.errors import InputError, require_choice
 from pcinterp.networks.fast import FastPath, offered_fast_path
+from pcinterp.ops import Ops
 
 INPUTS = ("bnc", "bcn", "pyg", "pyg_batch")
 OUTPUTS = ("logits", "log_probabilities", "probabilities")
@@ -77,7 +77,7 @@ class Wrapped(nn.Module):
             return result[index]
         return result
 
-    def fast_path(self, ops: ModuleType, dtype: torch.dtype) -> FastPath | None:
+    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
         unchanged = self.input == "bnc" and self.output in (None, "logits")
         return offered_fast_path(self.model, ops, dtype) if unchanged else None
 

@@ -30,7 +30,7 @@ def linear_pool(x: Tensor, layer: Affine, rows: Rows, with_mean: bool = False) -
 
 
 def transform(x: Tensor, matrices: Tensor, rows: Rows) -> Tensor:
-    """Multiply each cloud's rows (R, d) by its own matrix (B, d, d), on the right."""
+    """Multiply each cloud's rows (R, d) by its own matrix (B, d, e), on the right."""
     return (x[rows.padding[0]] @ matrices.to(x.dtype))[rows.owner, rows.position]
 
 
@@ -39,19 +39,21 @@ def gather_max(a: Tensor, b: Tensor, neighbours: Tensor, slope: float, out: Tens
     out.copy_(F.leaky_relu(F.embedding_bag(neighbours, a.contiguous(), mode="max") + b, slope))
 
 
-def _group_features(source: Tensor, centre: Tensor, neighbours: Tensor, second: Affine, third: Affine) -> Tensor:
-    hidden = F.relu(source[neighbours] - centre[:, None])
-    return linear(linear(hidden.flatten(0, 1), second), third).view(*neighbours.shape, -1)
+def _group_features(source: Tensor, centre: Tensor, neighbours: Tensor, *layers: Affine, slope: float = 0.0) -> Tensor:
+    hidden = F.leaky_relu(source[neighbours] - centre[:, None], slope).flatten(0, 1)
+    for layer in layers:
+        hidden = linear(hidden, layer)
+    return hidden.view(*neighbours.shape, -1)
 
 
 def group_max(
-    source: Tensor, centre: Tensor, neighbours: Tensor, counts: Tensor, second: Affine, third: Affine
+    source: Tensor, centre: Tensor, neighbours: Tensor, counts: Tensor, *layers: Affine, slope: float = 0.0
 ) -> Tensor:
-    """(Q, C) maximum over each group of ``third(second(relu(source[neighbour] - centre)))``.
+    """(Q, C) maximum over each group of one or more ``layers`` on ``leaky_relu(source[neighbour] - centre, slope)``.
 
     ``neighbours`` (Q, K) repeats its first entry after ``counts`` (Q,) places, which kernels therefore skip.
     """
-    return _group_features(source, centre, neighbours, second, third).amax(1)
+    return _group_features(source, centre, neighbours, *layers, slope=slope).amax(1)
 
 
 def group_mix(source: Tensor, centre: Tensor, neighbours: Tensor, mix: Tensor, second: Affine, third: Affine) -> Tensor:
@@ -120,9 +122,10 @@ def walk_nearest(order: Tensor, lists: Tensor, rows: Rows, present: Tensor, owne
     return row_of[owner[:, None], ranked.gather(1, torch.searchsorted(weight.cumsum(1), places, right=True))]
 
 
-def farthest_slots(points: Tensor, count: int) -> Tensor:
-    """(B, count) farthest-point samples of dense clouds (B, N, 3): from point 0, the lowest index on a tie."""
+def farthest_slots(points: Tensor, count: int, starts: Tensor | int = 0) -> Tensor:
+    """(B, count) farthest-point samples of dense clouds (B, N, 3), with the lowest index on a tie."""
     picks = torch.zeros(len(points), count, dtype=torch.int64, device=points.device)
+    picks[:, 0] = starts
     gap = torch.full_like(points[..., 0], torch.inf)
     for step in range(1, count):
         last = points.gather(1, picks[:, step - 1, None, None].expand(-1, 1, 3))
@@ -131,10 +134,10 @@ def farthest_slots(points: Tensor, count: int) -> Tensor:
     return picks
 
 
-def farthest(rows: Rows, count: int) -> Tensor:
-    """(B, count) rows that farthest-point sampling picks from each cloud."""
+def farthest(rows: Rows, count: int, starts: Tensor | None = None) -> Tensor:
+    """(B, count) rows that farthest-point sampling picks, from the rows ``starts`` (B,) or else each cloud's first."""
     index, _ = rows.padding
-    return index.gather(1, farthest_slots(rows.points[index], count))
+    return index.gather(1, farthest_slots(rows.points[index], count, 0 if starts is None else rows.position[starts]))
 
 
 def ball_slots(centres: Tensor, points: Tensor, radius: float, k: int) -> Tensor:

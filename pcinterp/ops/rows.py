@@ -81,8 +81,18 @@ def collapse(leads: Tensor, follows: Tensor, lengths: Tensor, dense: Tensor) -> 
 
 def subsample(rows: Rows, picks: Tensor) -> tuple[Rows, Tensor]:
     """The clouds made of the farthest-point ``picks`` (B, count), and the row each of their rows came from."""
-    clouds, count = picks.shape
-    leads = torch.arange(count, device=picks.device) < rows.offsets.diff()[:, None]  # later picks repeat the first
-    first = torch.zeros(clouds, dtype=torch.int64, device=picks.device)
-    centres, slot = collapse(leads, first, rows.lengths.clamp(max=count), rows.points[picks])
+    count = picks.shape[1]
+    leads = torch.arange(count, device=picks.device) < rows.offsets.diff()[:, None]  # later picks all repeat one row
+    repeated = (picks == picks[:, -1:]).byte().argmax(1)
+    centres, slot = collapse(leads, repeated, rows.lengths.clamp(max=count), rows.points[picks])
     return centres, picks[centres.owner, slot]
+
+
+def keep_slots(rows: Rows, slots: Tensor) -> tuple[Rows, Tensor]:
+    """The clouds made of the same ``slots`` (count,) of each, and the row each of their rows came from."""
+    picks = rows.row_of[:, slots]
+    shared = rows.weight[picks] > 1
+    first = shared.byte().argmax(1)
+    leads = (~shared).scatter(1, first[:, None], True)
+    kept, slot = collapse(leads, first, leads.sum(1).cpu(), rows.points[picks])
+    return kept, picks[kept.owner, slot]

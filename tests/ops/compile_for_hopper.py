@@ -15,6 +15,7 @@ from triton.runtime.jit import JITFunction
 from pcinterp.games.masking import count_rows, pack, with_mean
 from pcinterp.networks import BACKBONES
 from pcinterp.ops import Rows, cuda, plain
+from pcinterp.ops.cuda import launch
 
 SHARED_BYTES = 227 * 1024
 POINTERS = {
@@ -40,7 +41,7 @@ def build(kernel, *arguments, **named):
         source = triton.compiler.ASTSource(kernel, signature, named, aligned)
         shared = triton.compile(source, GPUTarget("cuda", 90, 32), options).metadata.shared
         print(kernel.__name__, shared, named, flush=True)
-        assert shared <= (cuda._SHARED_BYTES if kernel.__name__ == "group" else 99 * 1024)
+        assert shared <= (launch._SHARED_BYTES if kernel.__name__ == "group" else 99 * 1024)
 
 
 def both(name, *arguments, **named):
@@ -49,7 +50,7 @@ def both(name, *arguments, **named):
 
 
 JITFunction.__getitem__ = lambda kernel, grid: partial(build, kernel)
-cuda._SHARED_BYTES = SHARED_BYTES
+launch._SHARED_BYTES = SHARED_BYTES
 ops = SimpleNamespace(**{name: partial(both, name) for name, _ in inspect.getmembers(plain, inspect.isfunction)})
 poses, regions, coalitions = with_mean(torch.rand(1, 1024, 3)), torch.arange(1024) % 32, torch.arange(32)[None] < 1
 batch = pack(poses, regions, torch.zeros(1, dtype=torch.int64), coalitions, count_rows(coalitions, regions))

@@ -1,6 +1,7 @@
 """Holds each numba and Triton kernel to its plain torch definition."""
 
 from importlib import import_module
+from itertools import pairwise
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from pcinterp.games.masking import count_rows, pack, with_mean
 from pcinterp.networks.sorted_lists import sort_neighbours
 from pcinterp.ops import Affine, cpu, plain
-from pcinterp.ops.rows import subsample
+from pcinterp.ops.rows import keep_slots, subsample
 from tests.support import ROOT, python
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -73,7 +74,7 @@ def test_linear_pool(ops, with_mean):
 
 def test_transform(ops):
     rows = make_batch(device=device_of(ops))[1].rows
-    x, matrices = torch.randn(len(rows.points), 37).to(device_of(ops)), torch.randn(5, 37, 37).to(device_of(ops))
+    x, matrices = torch.randn(len(rows.points), 37).to(device_of(ops)), torch.randn(5, 37, 21).to(device_of(ops))
     close(ops.transform(x, matrices, rows), torch.einsum("ri,rij->rj", x, matrices[rows.owner]))
 
 
@@ -103,6 +104,34 @@ def test_groups(ops, k, widths):
         ops.group_max(source, centre, neighbours, counts, *layers),
         plain.group_max(source, centre, neighbours, counts, *layers),
     )
+
+
+@pytest.mark.parametrize("widths", [(20, 33), (8, 20, 33), (40, 9, 70, 16, 12)])
+def test_groups_of_any_depth_and_slope(ops, widths):
+    device = device_of(ops)
+    source, centre = torch.randn(40, widths[0]).to(device), torch.randn(19, widths[0]).to(device)
+    groups = torch.randint(40, (19, 11)).int().to(device), torch.full((19,), 11).int().to(device)
+    layers = [layer(*sizes, 0.1, device) for sizes in pairwise(widths)]
+    close(*(backend.group_max(source, centre, *groups, *layers, slope=0.3) for backend in (ops, plain)))
+
+
+@pytest.mark.parametrize("slot", [0, 1, 69])
+@pytest.mark.parametrize("repeated", [False, True])
+def test_sampling_from_any_slot_is_that_of_the_dense_cloud(ops, slot, repeated):
+    rows = make_batch(device=device_of(ops), repeated=repeated)[1].rows
+    dense = rows.points[rows.row_of]
+    expected = dense.gather(1, plain.farthest_slots(dense, 40, slot)[..., None].expand(-1, -1, 3))
+    for backend in (ops, plain):
+        centres, _ = subsample(rows, backend.farthest(rows, 40, rows.row_of[:, slot]))
+        assert torch.equal(centres.points[centres.row_of], expected)
+        assert torch.equal(centres.weight.long(), centres.row_of.flatten().bincount())
+
+
+def test_keeping_fixed_slots_is_indexing_the_dense_cloud():
+    rows, slots = make_batch()[1].rows, torch.randint(70, (30,))
+    kept, origins = keep_slots(rows, slots)
+    assert torch.equal(kept.points[kept.row_of], rows.points[rows.row_of][:, slots])
+    assert torch.equal(kept.points, rows.points[origins]) and kept.lengths[0] == 1
 
 
 def test_triton_products_in_half_precision():

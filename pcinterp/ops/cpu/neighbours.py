@@ -212,25 +212,26 @@ def walk_nearest(
 
 @kernel("void(f4[:, :], i4[::1], f4[:, ::1], f4[:, ::1], i4[:, ::1])")
 def farthest(points: ndarray, offsets: ndarray, xyz: ndarray, gap: ndarray, out: ndarray) -> None:
+    """``out`` comes with each cloud's first pick."""
     for cloud in range(len(out)):
         start, length = offsets[cloud], offsets[cloud + 1] - offsets[cloud]
         _lay_out(points[start : start + length], xyz)
         for column in range(0, length, LANES):
             store(gap, 0, column, splat(np.inf))
         store(gap, 0, length, splat(-1))
-        pick = 0
+        pick, widest_gap = out[cloud, 0] - start, np.float32(np.inf)
         for step in range(out.shape[1]):
             out[cloud, step] = start + pick
-            if step and not pick:  # the distinct points have run out
+            if widest_gap == 0:  # the distinct points have run out
                 continue
             widest = splat(0)
             for column in range(0, length, LANES):
                 closer = minimum(_distances(xyz, column, points, start + pick), load(gap, 0, column))
                 store(gap, 0, column, closer)
                 widest = maximum(widest, closer)
-            widest = splat(lane_max(widest))
+            widest_gap = lane_max(widest)
             for column in range(0, length, LANES):
-                bits = lanes_at_most(widest, load(gap, 0, column))
+                bits = lanes_at_most(splat(widest_gap), load(gap, 0, column))
                 if bits:
                     pick = column + lowest_bit(bits)
                     break

@@ -89,46 +89,58 @@ def gather_max(a: ndarray, b: ndarray, neighbours: ndarray, slope: float, out: n
 
 
 @helper
-def _first_layer(source: ndarray, centre: ndarray, query: int, members: ndarray, out: ndarray) -> None:
+def _first_layer(source: ndarray, centre: ndarray, query: int, members: ndarray, slope: float, out: ndarray) -> None:
     for column in range(0, out.shape[1], LANES):
         origin = load(centre, query, column)
         for j in range(len(members)):
-            store(out, j, column, maximum(splat(0), load(source, members[j], column) - origin))
+            y = load(source, members[j], column) - origin
+            store(out, j, column, maximum(y * splat(slope), y))
 
 
-@kernel(f"void(f4[:, :], f4[:, :], i4[:, ::1], i4[::1], {_LAYER}, {_LAYER}, f4[:, :], f4[:, :], f4[:, :], f4[:, :])")
+@kernel(
+    "void(f4[:, :], f4[:, :], i4[:, ::1], i4[::1], f4, f4[:, ::1], i8[:, ::1], f4[::1], "
+    f"{_LAYER}, f4[:, ::1], f4[:, ::1], f4[:, :])"
+)
 def group_max(
     source: ndarray,
     centre: ndarray,
     neighbours: ndarray,
     counts: ndarray,
-    panels2: ndarray,
-    bias2: ndarray,
-    slope2: float,
-    panels3: ndarray,
-    bias3: ndarray,
-    slope3: float,
-    first: ndarray,
-    second: ndarray,
-    third: ndarray,
+    first_slope: float,
+    chain: ndarray,
+    shapes: ndarray,
+    slopes: ndarray,
+    panels: ndarray,
+    bias: ndarray,
+    slope: float,
+    hidden: ndarray,
+    last: ndarray,
     out: ndarray,
 ) -> None:
-    """``first``, ``second`` and ``third`` are scratch for the layers, with room for one group at least."""
-    start = 0
+    """``chain`` holds the layers between the first and the last. They take turns with the two lines of ``hidden``."""
+    start, room = 0, len(last)
     while start < len(counts):
         stop, used = start, 0
-        while stop < len(counts) and used + counts[stop] <= len(first):  # small groups share their tiles
-            _first_layer(source, centre, stop, neighbours[stop, : counts[stop]], first[used:])
+        x = hidden[0, : room * source.shape[1]].reshape(room, source.shape[1])
+        while stop < len(counts) and used + counts[stop] <= room:  # small groups share their tiles
+            _first_layer(source, centre, stop, neighbours[stop, : counts[stop]], first_slope, x[used:])
             used += counts[stop]
             stop += 1
-        multiply(first[:used], panels2, bias2, slope2, second)
-        for p in range(len(panels3)):
-            multiply(second[:used], panels3[p : p + 1], bias3[p : p + 1], slope3, third)
+        place = 0
+        for number in range(len(shapes)):
+            count, inputs = shapes[number, 0], shapes[number, 1]
+            weights = chain[place : place + count * inputs].reshape(count, inputs, LANES)
+            place += count * (inputs + 1)
+            y = hidden[1 - number % 2, : room * count * LANES].reshape(room, count * LANES)
+            multiply(x[:used], weights, chain[place - count : place], slopes[number], y)
+            x = y
+        for p in range(len(panels)):
+            multiply(x[:used], panels[p : p + 1], bias[p : p + 1], slope, last)
             row = 0
             for query in range(start, stop):
                 peak = splat(-np.inf)
                 for j in range(row, row + counts[query]):
-                    peak = maximum(peak, load(third, j, 0))
+                    peak = maximum(peak, load(last, j, 0))
                 store(out, query, p * LANES, peak)
                 row += counts[query]
         start = stop
@@ -157,7 +169,7 @@ def group_mix(
 ) -> None:
     """``mix`` is (Q, M, K). The third layer writes one panel, which is the right operand of the weighted sum."""
     for query in range(len(neighbours)):
-        _first_layer(source, centre, query, neighbours[query], first)
+        _first_layer(source, centre, query, neighbours[query], np.float32(0), first)
         multiply(first, panels2, bias2, slope2, second)
         for p in range(len(panels3)):
             multiply(second, panels3[p : p + 1], bias3[p : p + 1], slope3, third[0])

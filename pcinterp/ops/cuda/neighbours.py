@@ -76,19 +76,21 @@ def walk_nearest(
 
 
 @triton.jit
-def farthest(points, offsets, out, COUNT: tl.constexpr, BLOCK: tl.constexpr):
+def farthest(points, offsets, starts, out, COUNT: tl.constexpr, BLOCK: tl.constexpr):
     cloud = tl.program_id(0)
     start = tl.load(offsets + cloud)
     rows = start + tl.arange(0, BLOCK)
     real = rows < tl.load(offsets + cloud + 1)
     x, y, z = _coordinates(points, rows, real)
-    gap, pick = tl.where(real, float("inf"), -1.0), start
+    gap, pick = tl.where(real, float("inf"), -1.0), tl.load(starts + cloud)
+    widest = tl.full((), float("inf"), tl.float32)
     for step in range(COUNT):
         tl.store(out + cloud * COUNT + step, pick)
-        if (step == 0) | (pick != start):  # or else the distinct points have run out
+        if widest > 0:  # or else the distinct points have run out
             px, py, pz = tl.load(points + 3 * pick), tl.load(points + 3 * pick + 1), tl.load(points + 3 * pick + 2)
             gap = tl.minimum(gap, _squared(x - px, y - py, z - pz))
-            pick = start + tl.argmax(gap, 0, tie_break_left=True)
+            widest, place = tl.max(gap, 0, return_indices=True, return_indices_tie_break_left=True)
+            pick = start + place
 
 
 @triton.jit(do_not_specialize=["slots"])

@@ -143,6 +143,7 @@ def group(
     neighbours,
     counts,
     mix,
+    slope1,
     weight2,
     bias2,
     slope2,
@@ -179,7 +180,7 @@ def group(
             places = start + tl.arange(0, ROWS)
             members = tl.load(neighbours + query * K + tl.where(places < K, places, 0)).to(tl.int64)
             x = tl.load(source + members[:, None] * FIRST + first[None, :], first[None, :] < FIRST, 0.0)
-            x = _leaky(_dot(tl.maximum(x - origin[None, :], 0.0), matrix2, None) + shift2[None, :], slope2)
+            x = _leaky(_dot(_leaky(x - origin[None, :], slope1), matrix2, None) + shift2[None, :], slope2)
             x = _leaky(_dot(x, matrix3, None) + shift3[None, :], slope3)
             if MIXES:
                 inside = (mixes[:, None] < MIXES) & (places[None, :] < K)

@@ -1,0 +1,38 @@
+"""Chooses the implementation of the ops that suits a device."""
+
+import os
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from shutil import which
+
+import torch
+
+from pcinterp.errors import require_choice
+from pcinterp.ops.interface import Ops
+
+_BACKENDS = {"torch": "plain", "numba": "cpu", "triton": "cuda"}
+
+
+def backend_name(device: torch.device) -> str:
+    """The fastest backend for ``device``, unless ``PCINTERP_BACKEND`` names one."""
+    if forced := os.environ.get("PCINTERP_BACKEND"):
+        require_choice("PCINTERP_BACKEND", forced, _BACKENDS)
+        return forced
+    if device.type == "cpu":
+        return "numba"
+    return "triton" if device.type == "cuda" and _triton_runs_on(device) else "torch"
+
+
+@cache
+def _triton_runs_on(device: torch.device) -> bool:
+    """The kernels need TF32, which came with Ampere, and Triton builds its launchers with a C compiler."""
+    compiler = os.environ.get("CC") or which("gcc") or which("clang")
+    return bool(
+        find_spec("triton") and compiler and torch.version.cuda and torch.cuda.get_device_capability(device) >= (8, 0)
+    )
+
+
+def backend(device: torch.device) -> Ops:
+    """Every op of :mod:`pcinterp.ops.plain`, for tensors on ``device``."""
+    return import_module(f"pcinterp.ops.{_BACKENDS[backend_name(device)]}")
