@@ -3,20 +3,23 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from pcinterp.games.masking import count_rows, pack, with_mean
-from pcinterp.networks.fast import FastPath
+from pcinterp.games.masking import count_rows, with_mean
+from pcinterp.networks.fast import FastPath, Packed
 from pcinterp.ops import backend_name
 
 _CPU_ROWS = 6_144  # the widest features of a chunk then stay in the last-level cache
 _GPU_BYTES = 3 * 2**30
 _POINTS_PREPARED_AT_ONCE = 20_000
+_HEAD_ROWS = 24  # what a cloud counts for when only a network's head runs for it
+_Chunk = TypeVar("_Chunk")
 
 
-def _on_all_cores(work: Callable[[slice], Tensor], chunks: Sequence[slice]) -> list[Tensor]:
+def _on_all_cores(work: Callable[[_Chunk], Tensor], chunks: Sequence[_Chunk]) -> list[Tensor]:
     """One chunk a core, so that no core waits for another or shares its cache."""
     threads = torch.get_num_threads()
     if min(threads, len(chunks)) == 1:
@@ -51,9 +54,16 @@ class CollapsedScorer:
     def logits(self, poses: Tensor, regions: Tensor, coalitions: Tensor) -> Tensor:
         lengths, order = count_rows(coalitions, regions).sort(descending=True, stable=True)
         inputs = regions.to(self.device), coalitions[order].to(self.device), lengths
-        groups = poses.split(max(1, _POINTS_PREPARED_AT_ONCE // poses.shape[1]))
-        logits = torch.cat([self._group(with_mean(group).to(self.device), *inputs) for group in groups])
-        return logits.cpu()[:, order.argsort()]
+        at_once = max(1, _POINTS_PREPARED_AT_ONCE // poses.shape[1])
+
+        def score(group: Tensor) -> Tensor:
+            return self._group(with_mean(group).to(self.device), *inputs)
+
+        if self.threaded and not self.path.needs_rows:  # preparing is then much of the work, so each core takes poses
+            parts = _on_all_cores(score, poses.split(min(at_once, -(-len(poses) // torch.get_num_threads()))))
+        else:
+            parts = [score(group) for group in poses.split(at_once)]
+        return torch.cat(parts).cpu()[:, order.argsort()]
 
     def _group(self, poses: Tensor, regions: Tensor, coalitions: Tensor, lengths: Tensor) -> Tensor:
         """Takes each coalition at every pose in turn, so that the clouds of a chunk are of like length."""
@@ -62,10 +72,11 @@ class CollapsedScorer:
 
         def score(chunk: slice) -> Tensor:
             items = torch.arange(chunk.start, chunk.stop, device=self.device)
-            batch = pack(poses, regions, items % len(poses), coalitions[items // len(poses)], lengths[chunk])
+            batch = Packed(poses, regions, items % len(poses), coalitions[items // len(poses)], lengths[chunk])
             return self.path.logits(prepared, batch).float()
 
-        chunks = self._chunks(lengths.clamp(min=len(regions) // 8))  # even a tiny cloud has N slots to index
+        costs = lengths.clamp(min=len(regions) // 8)  # even a tiny cloud has N slots to index
+        chunks = self._chunks(costs if self.path.needs_rows else torch.full_like(costs, _HEAD_ROWS))
         parts = _on_all_cores(score, chunks) if self.threaded else [score(chunk) for chunk in chunks]
         return torch.cat(parts).unflatten(0, (-1, len(poses))).transpose(0, 1)
 

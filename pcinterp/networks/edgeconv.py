@@ -8,12 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pcinterp.networks.fast import FastPath, Packed
-from pcinterp.networks.layers import Backbone, Layer, affine, fold, head, pointwise, run, take
-from pcinterp.networks.sorted_lists import nearest_in_space, sort_neighbours
-from pcinterp.ops import Ops, Rows, backend
-
-_SLOPE = 0.2
+from pcinterp.networks.layers import POOLINGS, Backbone, Layer, head, pointwise, pooled, staged, take
+from pcinterp.networks.staged import folding
+from pcinterp.networks.staged.stages import Groups, Input, Stage
+from pcinterp.ops import Rows, backend
 
 
 def _split(weight: Tensor) -> Tensor:
@@ -23,8 +21,8 @@ def _split(weight: Tensor) -> Tensor:
 
 
 class EdgeConv(Layer):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(2 * inputs, outputs, _SLOPE)
+    def __init__(self, inputs: int, outputs: int, slope: float) -> None:
+        super().__init__(2 * inputs, outputs, slope)
 
     def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:  # type: ignore[override]
         if self.norm.training:  # batch statistics are over the edges
@@ -37,6 +35,17 @@ class EdgeConv(Layer):
 
 
 class DGCNN(Backbone):
+    """Edge convolutions over the k nearest neighbours, which are found afresh from each layer's input.
+
+    Args:
+        pooling: ``max``, ``mean`` or ``both``, over the points.
+        slope: of the leaky ReLUs.
+
+    Example:
+        >>> DGCNN(num_classes=4, widths=(16, 32), channels=6).eval()(torch.randn(2, 64, 6)).shape
+        torch.Size([2, 4])
+    """
+
     dynamic = True
 
     def __init__(
@@ -47,65 +56,46 @@ class DGCNN(Backbone):
         embedding: int = 1024,
         head_widths: Sequence[int] = (512, 256),
         dropout: float = 0.5,
+        channels: int = 3,
+        pooling: str = "both",
+        slope: float = 0.2,
     ) -> None:
         super().__init__()
-        self.k = k
-        self.edges: Any = nn.ModuleList(EdgeConv(*sizes) for sizes in pairwise([3, *widths]))
-        self.embed = Layer(sum(widths), embedding, _SLOPE)
-        self.head = head([2 * embedding, *head_widths], num_classes, dropout, _SLOPE)
+        self.k, self.channels, self.pooling = k, channels, pooling
+        self.edges: Any = nn.ModuleList(EdgeConv(*sizes, slope) for sizes in pairwise([channels, *widths]))
+        self.embed = Layer(sum(widths), embedding, slope)
+        self.head = head([len(POOLINGS[pooling]) * embedding, *head_widths], num_classes, dropout, slope)
         self.seal()
 
     def forward(self, points: Tensor) -> Tensor:
-        rows, x = Rows.dense(points), points
+        rows, x = Rows.dense(points[..., :3]), points
         outputs: list[Tensor] = []
         for layer in self.edges:
             if self.dynamic or not outputs:
-                features = x.detach().float().flatten(0, 1)
+                space = x.detach().float().flatten(0, 1) if self.dynamic else rows.points
                 with torch.autocast(x.device.type, enabled=False):
-                    neighbours = backend(x.device).nearest(features, rows, rows.index, rows, min(self.k, rows.slots))
+                    neighbours = backend(x.device).nearest(space, rows, rows.index, rows, min(self.k, rows.slots))
             x = layer(x, neighbours.view(*points.shape[:2], -1))
             outputs.append(x)
-        x = self.embed(torch.cat(outputs, -1))
-        return self.head(torch.cat([x.max(1).values, x.mean(1)], -1))
+        return self.head(pooled([self.embed], torch.cat(outputs, -1), self.pooling))
 
-    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
-        return _CollapsedEdgeConv(self, ops, dtype) if self.intact() else None
+    def stages(self, points: Input) -> Stage:
+        x: Stage = points
+        level, positions, outputs = points.domain, folding.coordinates(points), []
+        for layer in self.edges:
+            groups = Groups(level, level, x if self.dynamic else positions, self.k)
+            neighbour, centre = folding.carry(x, groups), folding.carry(x, groups, from_centre=True)
+            weight, bias = layer.folded()
+            both_ends = _split(weight).T.chunk(2, 1)
+            edges = folding.project(folding.join([neighbour, centre]), torch.cat(both_ends), bias, layer.slope)
+            outputs.append(x := folding.pool(edges, "max"))
+        return staged(self.head, staged([self.embed], folding.join(outputs), self.pooling))
 
     def extra_repr(self) -> str:
-        return f"k={self.k}, dynamic={self.dynamic}"
+        return f"k={self.k}, dynamic={self.dynamic}, pooling={self.pooling}"
 
 
 class GCNN(DGCNN):
+    """A :class:`DGCNN` that keeps the graph of the coordinates in every layer."""
+
     dynamic = False
-
-
-class _CollapsedEdgeConv(FastPath):
-    bytes_per_row = 6_000
-
-    def __init__(self, network: DGCNN, ops: Ops, dtype: torch.dtype) -> None:
-        self.ops, self.k, self.dynamic, self.dtype = ops, network.k, network.dynamic, dtype
-        self.edges = []
-        for layer in network.edges:
-            weight, bias = layer.folded()
-            own = torch.float32 if self.dynamic and layer is not network.edges[-1] else dtype  # searched, so geometry
-            self.edges.append((affine(_split(weight), F.pad(bias, (len(bias), 0)), 1.0, own), layer.slope))
-        (self.embed,), self.head = fold([network.embed], dtype), fold(network.head, torch.float32)
-
-    def prepare(self, poses: Tensor, regions: Tensor) -> Tensor | None:
-        return sort_neighbours(poses)
-
-    def logits(self, prepared: Tensor | None, batch: Packed) -> Tensor:
-        ops, rows = self.ops, batch.rows
-        x, k = rows.points, min(self.k, rows.slots)
-        neighbours = nearest_in_space(ops, prepared, batch, rows.index, rows, k)
-        features = x.new_empty(len(x), len(self.embed.weight), dtype=self.dtype)
-        outputs = features.split([layer.width // 2 for layer, _ in self.edges], 1)
-        for (layer, slope), out in zip(self.edges, outputs, strict=True):
-            if self.dynamic and x is not rows.points:
-                neighbours = ops.nearest(x, rows, rows.index, rows, k)
-            a, b = ops.linear(x, layer).chunk(2, 1)
-            x = a.new_empty(a.shape) if self.dynamic and a.dtype != out.dtype else out
-            ops.gather_max(a, b, neighbours, slope, x)
-            if x is not out:
-                out.copy_(x)
-        return run(ops, ops.linear_pool(features, self.embed, rows, with_mean=True), self.head)

@@ -1,16 +1,18 @@
 """Building blocks of the backbones. Features are channels-last throughout."""
 
-from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pcinterp.errors import InputError
 from pcinterp.networks.fast import FastPath
-from pcinterp.ops import Affine, Ops, Rows, backend
+from pcinterp.networks.staged import StagedPath, folding
+from pcinterp.networks.staged.stages import Input, Level, Pooling, Stage
+from pcinterp.ops import Ops, Rows, backend
+
+POOLINGS: dict[str, tuple[Pooling, ...]] = {"max": ("max",), "mean": ("mean",), "both": ("max", "mean")}
 
 
 def pointwise(x: Tensor, weight: Tensor) -> Tensor:
@@ -81,13 +83,15 @@ def stack(widths: Sequence[int], slope: float = 0.0) -> nn.Sequential:
     return nn.Sequential(*(Layer(inputs, outputs, slope) for inputs, outputs in pairwise(widths)))
 
 
-def pooled(layers: nn.Sequential, x: Tensor, skip: int = 0) -> Tensor:
-    """The maximum, over the last axis but one, of the layers from number ``skip`` on."""
-    *hidden, last = list(layers)[skip:]
+def pooled(layers: Iterable[nn.Module], x: Tensor, pooling: str = "max") -> Tensor:
+    """The layers on ``x``, pooled over the last axis but one: ``max``, ``mean``, or ``both``."""
+    *hidden, last = list(layers) or [nn.Identity()]
     for layer in hidden:
         x = layer(x)
-    assert isinstance(last, Layer)
-    return last.pooled(x)
+    if pooling == "max" and isinstance(last, Layer):
+        return last.pooled(x)
+    x = last(x)
+    return torch.cat([x.max(-2).values if kind == "max" else x.mean(-2) for kind in POOLINGS[pooling]], -1)
 
 
 def head(widths: Sequence[int], outputs: int, dropout: float = 0.0, slope: float = 0.0) -> nn.Sequential:
@@ -95,52 +99,28 @@ def head(widths: Sequence[int], outputs: int, dropout: float = 0.0, slope: float
     return nn.Sequential(*hidden, nn.Linear(widths[-1], outputs))
 
 
-def group_layers(inputs: int, widths: Sequence[int]) -> nn.Sequential:
-    if len(widths) != 3:
-        raise InputError(f"a group has three layers, got the widths {list(widths)}")
-    return stack([3 + inputs, *widths])
-
-
-def affine(weight: Tensor, bias: Tensor, slope: float, dtype: torch.dtype) -> Affine:
-    """Products with coordinates, and other narrow ones, stay in float32."""
-    dtype = dtype if weight.shape[1] >= 16 else torch.float32
-    return Affine(weight.T.to(dtype, copy=True, memory_format=torch.contiguous_format), bias.float().clone(), slope)
-
-
-def fold(modules: Iterable[nn.Module], dtype: torch.dtype) -> list[Affine]:
-    """The eval-mode form of a sequence of layers; dropout falls away."""
-    layers = []
+def folded(modules: Iterable[nn.Module]) -> Iterator[tuple[Tensor, Tensor, float]]:
+    """Weight (inputs, outputs), bias and slope of each layer in eval mode; dropout falls away."""
     for module in modules:
         if isinstance(module, Layer):
-            layers.append(affine(*module.folded(), module.slope, dtype))
+            weight, bias = module.folded()
+            yield weight.T, bias, module.slope
         elif isinstance(module, nn.Linear):
-            layers.append(affine(module.weight, module.bias, 1.0, dtype))
-    return layers
+            weight = module.weight.float()
+            yield weight.T, weight.new_zeros(len(weight)) if module.bias is None else module.bias.float(), 1.0
 
 
-def run(ops: Ops, x: Tensor, layers: Iterable[Affine]) -> Tensor:
-    for layer in layers:
-        x = ops.linear(x, layer)
-    return x
-
-
-class FoldedGroup:
-    """A group's three layers, with the first split into a term of the neighbour and a term of the centre."""
-
-    def __init__(self, layers: nn.Sequential, dtype: torch.dtype) -> None:
-        first = fold(layers, torch.float32)[0]
-        self.position = Affine(first.weight[:3], torch.zeros_like(first.bias))
-        self.features = Affine(first.weight[3:].to(dtype), first.bias)
-        self.rest = fold(layers, dtype)[1:]
-
-    def terms(self, ops: Ops, points: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Each point's term as a neighbour and as a centre."""
-        position = ops.linear(points, self.position)
-        return position + (self.features.bias if features is None else ops.linear(features, self.features)), position
+def staged(modules: Iterable[nn.Module], x: Stage, pooling: str | None = None) -> Stage:
+    """The layers on ``x`` as a stage, and pooled as by :func:`pooled` if ``pooling`` is given."""
+    for layer in folded(modules):
+        x = folding.project(x, *layer)
+    return x if pooling is None else folding.join([folding.pool(x, kind) for kind in POOLINGS[pooling]])
 
 
 class Backbone(nn.Module):
-    """A classifier from (B, N, 3) to logits, which has a collapsed evaluation."""
+    """A classifier from (B, N, channels) to logits, which has a collapsed evaluation."""
+
+    channels = 3
 
     def seal(self) -> None:
         """Record what the network is made of; a fast path stands for these parts only."""
@@ -159,5 +139,12 @@ class Backbone(nn.Module):
         """The logits, and the architecture's own term of the training loss."""
         return self(points), 0.0
 
-    @abstractmethod
-    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None: ...
+    def stages(self, points: Input) -> Stage:
+        """The logits in eval mode."""
+        raise NotImplementedError
+
+    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
+        if not self.intact():
+            return None
+        with torch.no_grad():
+            return StagedPath(self.stages(Input(Level(), self.channels)), ops, dtype, next(self.parameters()).device)

@@ -1,4 +1,4 @@
-"""PointNet++ with multi-scale grouping (Qi et al., NeurIPS 2017)."""
+"""PointNet++ with single- or multi-scale grouping (Qi et al., NeurIPS 2017)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pcinterp.networks.fast import FastPath, Packed
-from pcinterp.networks.layers import Backbone, FoldedGroup, fold, group_layers, head, pooled, run, sample_centres, stack
-from pcinterp.ops import Ops, Rows, backend
-from pcinterp.ops.rows import subsample
+from pcinterp.networks.layers import POOLINGS, Backbone, head, pooled, sample_centres, stack, staged
+from pcinterp.networks.staged import folding
+from pcinterp.networks.staged.stages import FarthestSample, Groups, Input, Level, Stage
+from pcinterp.ops import Rows, backend
 
 
 class BallLevel(nn.Module):
@@ -22,11 +22,12 @@ class BallLevel(nn.Module):
         radii: Sequence[float],
         neighbours: Sequence[int],
         widths: Sequence[Sequence[int]],
+        slope: float,
     ) -> None:
         super().__init__()
         self.centres = centres
         self.balls = list(zip(radii, neighbours, strict=True))
-        self.scales: Any = nn.ModuleList(group_layers(inputs, scale) for scale in widths)
+        self.scales: Any = nn.ModuleList(stack([3 + inputs, *scale], slope) for scale in widths)
 
     def forward(self, points: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
         rows, picks, centres = sample_centres(points, self.centres)
@@ -34,14 +35,36 @@ class BallLevel(nn.Module):
         for (radius, k), layers in zip(self.balls, self.scales, strict=True):
             members, _ = backend(points.device).ball(rows, Rows.dense(centres), radius, min(k, rows.slots))
             x = layers[0].grouped(points, features, centres, members.view(*picks.shape, -1))
-            outputs.append(pooled(layers, x, skip=1))
+            outputs.append(pooled(layers[1:], x))
         return centres, torch.cat(outputs, -1)
+
+    def stages(self, members: Level, positions: Stage, features: list[Stage]) -> tuple[Level, list[Stage]]:
+        centres, outputs = FarthestSample(parent=members, space=positions, count=self.centres), []
+        for (radius, k), layers in zip(self.balls, self.scales, strict=True):
+            groups = Groups(centres, members, positions, k, radius, by_distance=False)
+            offsets = folding.add(folding.carry(positions, groups), folding.carry(positions, groups, True), -1)
+            pairs = folding.join([offsets, *(folding.carry(part, groups) for part in features)])
+            outputs.append(staged(layers, pairs, "max"))
+        return centres, outputs
 
     def extra_repr(self) -> str:
         return f"centres={self.centres}, balls={self.balls}"
 
 
 class PointNet2(Backbone):
+    """Levels of balls around sampled centres, then layers on the last centres, one pooling, and a head.
+
+    Args:
+        radii, neighbours, widths: for each level, an entry for each of its scales.
+        pooling: ``max``, ``mean`` or ``both``, over the last centres. Balls are always pooled by their maximum.
+        slope: of the leaky ReLUs; 0 is ReLU.
+
+    Example:
+        >>> single_scale = PointNet2(4, centres=[16], radii=[[0.4]], neighbours=[[8]], widths=[[[16, 32]]])
+        >>> single_scale.eval()(torch.randn(2, 64, 3)).shape
+        torch.Size([2, 4])
+    """
+
     def __init__(
         self,
         num_classes: int = 10,
@@ -55,47 +78,32 @@ class PointNet2(Backbone):
         global_widths: Sequence[int] = (256, 512, 1024),
         head_widths: Sequence[int] = (512, 256),
         dropout: float = 0.4,
+        channels: int = 3,
+        pooling: str = "max",
+        slope: float = 0.0,
     ) -> None:
         super().__init__()
-        inputs = [0, *(sum(scale[-1] for scale in level) for level in widths)]
+        self.channels, self.pooling = channels, pooling
+        inputs = [channels - 3, *(sum(scale[-1] for scale in level) for level in widths)]
         settings = zip(inputs[:-1], centres, radii, neighbours, widths, strict=True)
-        self.levels: Any = nn.ModuleList(BallLevel(*level) for level in settings)
-        self.layers = stack([3 + inputs[-1], *global_widths])
-        self.head = head([global_widths[-1], *head_widths], num_classes, dropout)
+        self.levels: Any = nn.ModuleList(BallLevel(*level, slope) for level in settings)
+        self.layers = stack([3 + inputs[-1], *global_widths], slope)
+        self.head = head([len(POOLINGS[pooling]) * global_widths[-1], *head_widths], num_classes, dropout, slope)
         self.seal()
 
     def forward(self, points: Tensor) -> Tensor:
-        features = None
+        points, features = points[..., :3], points[..., 3:] if self.channels > 3 else None
         for level in self.levels:
             points, features = level(points, features)
         assert features is not None
-        return self.head(pooled(self.layers, torch.cat([points, features], -1)))
+        return self.head(pooled(self.layers, torch.cat([points, features], -1), self.pooling))
 
-    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
-        return _CollapsedPointNet2(self, ops, dtype) if self.intact() else None
+    def stages(self, points: Input) -> Stage:
+        sample, positions, features = points.domain, folding.coordinates(points), folding.other_channels(points)
+        for level in self.levels:
+            sample, features = level.stages(sample, positions, features)
+        x = folding.join([folding.carry(positions, sample), *features])
+        return staged(self.head, staged(self.layers, x, self.pooling))
 
-
-class _CollapsedPointNet2(FastPath):
-    bytes_per_row = 8_000
-
-    def __init__(self, network: PointNet2, ops: Ops, dtype: torch.dtype) -> None:
-        self.ops = ops
-        self.levels = [
-            (level.centres, list(level.balls), [FoldedGroup(layers, dtype) for layers in level.scales])
-            for level in network.levels
-        ]
-        self.layers, self.head = fold(network.layers, dtype), fold(network.head, torch.float32)
-
-    def logits(self, prepared: None, batch: Packed) -> Tensor:
-        ops, rows, features = self.ops, batch.rows, None
-        for count, balls, groups in self.levels:
-            centres, picked = subsample(rows, ops.farthest(rows, count))
-            outputs = []
-            for (radius, k), group in zip(balls, groups, strict=True):
-                source, centre = group.terms(ops, rows.points, features)
-                members = ops.ball(rows, centres, radius, min(k, rows.slots))
-                outputs.append(ops.group_max(source, centre.index_select(0, picked), *members, *group.rest))
-            rows, features = centres, torch.cat(outputs, 1)
-        assert features is not None
-        x = run(ops, torch.cat([rows.points.to(features.dtype), features], 1), self.layers[:-1])
-        return run(ops, ops.linear_pool(x, self.layers[-1], rows), self.head)
+    def extra_repr(self) -> str:
+        return f"pooling={self.pooling}"

@@ -14,7 +14,7 @@ def sort_neighbours(poses: Tensor) -> Tensor | None:
     """(P·(N + 1), N + 1) every point's neighbours, nearest first; None where searching afresh costs less."""
     if poses.shape[1] > _MOST_POINTS + 1:
         return None
-    groups = poses.split(1 if poses.device.type == "cpu" else 8)
+    groups = poses[..., :3].split(1 if poses.device.type == "cpu" else 8)
     return torch.cat([_rank(squared_distances(group, group).flatten(0, 1)) for group in groups])
 
 

@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor
+
+NARROW = 16  # products of fewer inputs than this, such as those with coordinates, stay in float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,3 +24,9 @@ class Affine:
     @property
     def width(self) -> int:
         return self.weight.shape[1]
+
+
+def affine(weight: Tensor, bias: Tensor, slope: float, dtype: torch.dtype) -> Affine:
+    """A layer with its own copies of ``weight`` (inputs, outputs) and ``bias``, in ``dtype`` unless it is narrow."""
+    dtype = dtype if len(weight) >= NARROW else torch.float32
+    return Affine(weight.to(dtype, copy=True, memory_format=torch.contiguous_format), bias.float().clone(), slope)

@@ -12,8 +12,9 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
-from pcinterp.games.masking import count_rows, pack, with_mean
+from pcinterp.games.masking import count_rows, with_mean
 from pcinterp.networks import BACKBONES
+from pcinterp.networks.fast import Packed
 from pcinterp.ops import Rows, cuda, plain
 from pcinterp.ops.cuda import launch
 
@@ -53,7 +54,7 @@ JITFunction.__getitem__ = lambda kernel, grid: partial(build, kernel)
 launch._SHARED_BYTES = SHARED_BYTES
 ops = SimpleNamespace(**{name: partial(both, name) for name, _ in inspect.getmembers(plain, inspect.isfunction)})
 poses, regions, coalitions = with_mean(torch.rand(1, 1024, 3)), torch.arange(1024) % 32, torch.arange(32)[None] < 1
-batch = pack(poses, regions, torch.zeros(1, dtype=torch.int64), coalitions, count_rows(coalitions, regions))
+batch = Packed(poses, regions, torch.zeros(1, dtype=torch.int64), coalitions, count_rows(coalitions, regions))
 with torch.no_grad():
     for backbone in BACKBONES.values():
         for dtype in (torch.float16, torch.float32):

@@ -8,7 +8,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pcinterp.games.masking import count_rows, pack, with_mean
+from pcinterp.games.masking import count_rows, with_mean
+from pcinterp.networks.fast import Packed
 from pcinterp.networks.sorted_lists import sort_neighbours
 from pcinterp.ops import Affine, cpu, plain
 from pcinterp.ops.rows import keep_slots, subsample
@@ -36,7 +37,7 @@ def make_batch(size=70, device="cpu", repeated=False):
     coalitions = torch.arange(10) < torch.tensor([0, 10, 1, 9, 5])[:, None]
     poses = with_mean(poses).to(device)
     inputs = (x.to(device) for x in (regions, torch.arange(5) % 2, coalitions))
-    return poses, pack(poses, *inputs, count_rows(coalitions, regions))
+    return poses, Packed(poses, *inputs, count_rows(coalitions, regions))
 
 
 def layer(inputs, outputs, slope=0.0, device="cpu", dtype=torch.float32):
