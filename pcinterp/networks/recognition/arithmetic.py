@@ -19,8 +19,11 @@ from pcinterp.networks.staged.stages import Groups, Level, Mapped, Pooled, Stage
 if TYPE_CHECKING:
     from pcinterp.networks.recognition.reading import Reader, Reading
 
-_SMOOTH_ACTIVATIONS = {"gelu", "silu", "elu", "celu", "mish", "softplus", "hardswish", "leaky_relu"}
+_RECTIFIERS = {"relu", "leaky_relu", "prelu_kernel"}
+_ACTIVATIONS = {"gelu", "silu", "elu", "celu", "mish", "softplus", "hardswish"} | _RECTIFIERS
 _BATCH_NORMS = {"native_batch_norm", "native_batch_norm_legit_no_training", "cudnn_batch_norm", "miopen_batch_norm"}
+_NORM_DEFAULTS = ("weight", 1.0), ("bias", 0.0)
+_WITH_BIAS = ("addmm", "baddbmm")
 
 
 def by_row(reading: "Reading", labels: Labels, axes: Sequence[int], change: Callable[[Stage], Stage]) -> Labels:
@@ -49,18 +52,18 @@ def _rescale(reading: "Reading", labels: Labels, weight: Any = 1.0, bias: Any = 
     return by_row(reading, labels, axes, lambda x: folding.rescale(x, along(weight, axes), along(bias, axes)))
 
 
-def _combine(reading: "Reading", operands: Sequence[Labels], combine: Callable[..., Stage]) -> Labels:
+def combine(reading: "Reading", operands: Sequence[Labels], merge: Callable[..., Stage]) -> Labels:
     shape = torch.broadcast_shapes(*(labels.shape for labels in operands))
     operands = [labels.expand(shape) for labels in operands]
     axes = sorted({axis for labels in operands for axis in labels.channel_axes})
     stages, rows = reading.columns.matrices(operands, axes)
     indices = frozenset().union(*(labels.indices for labels in operands))
-    return reading.columns.label(Part(combine(*stages), rows), shape, axes, indices)
+    return reading.columns.label(Part(merge(*stages), rows), shape, axes, indices)
 
 
 def _plus(reading: "Reading", labels: Labels, other: Any, factor: float = 1.0) -> Labels:
     if isinstance(other, Traced):
-        return _combine(reading, [labels, reading.labels(other)], partial(folding.add, factor=factor))
+        return combine(reading, [labels, reading.labels(other)], partial(folding.add, factor=factor))
     return _rescale(reading, labels, bias=factor * _constant(other))
 
 
@@ -115,9 +118,6 @@ def batch_norm(reading: "Reading", step: Step) -> Labels:
     return _rescale(reading, reading.labels(step["input"]), scale.view(shape), shift.view(shape))
 
 
-_NORM_DEFAULTS = ("weight", 1.0), ("bias", 0.0)
-
-
 def layer_norm(reading: "Reading", step: Step) -> Labels:
     labels, count = reading.labels(step["input"]), len(step["normalized_shape"])
     axes = [axis for axis in range(len(step.shape) - count, len(step.shape)) if step.shape[axis] > 1]
@@ -162,11 +162,11 @@ def elementwise(reading: "Reading", step: Step) -> Labels:
         return op(*given[:positional], **dict(zip(keywords, given[positional:], strict=True)))
 
     def mapped(*stages: Stage) -> Stage:
-        if stages[0].domain is not None and step.name not in _SMOOTH_ACTIVATIONS:
+        if stages[0].domain is not None and step.name not in _ACTIVATIONS:
             raise no_kernel(step.name)
         return _mapped(function, *stages)
 
-    return _combine(reading, [reading.labels(arguments[place]) for place in places], mapped)
+    return combine(reading, [reading.labels(arguments[place]) for place in places], mapped)
 
 
 def softmax(reading: "Reading", step: Step) -> Labels:
@@ -234,9 +234,6 @@ def product(reading: "Reading", step: Step) -> Labels:
     return _plus(reading, result, step["self"], step["beta"]) if step["beta"] else result
 
 
-_WITH_BIAS = ("addmm", "baddbmm")
-
-
 def _transposed(x: Tensor) -> Tensor:
     return x.mT
 
@@ -252,8 +249,8 @@ READERS: dict[str, "Reader"] = (
     dict.fromkeys(("add", "sub", "rsub"), add)
     | dict.fromkeys(("mm", "bmm", *_WITH_BIAS), product)
     | dict.fromkeys(_BATCH_NORMS, batch_norm)
-    | dict.fromkeys(("relu", "leaky_relu", "prelu_kernel", "clamp", "clamp_min"), rectify)
-    | dict.fromkeys(_SMOOTH_ACTIVATIONS - {"leaky_relu"}, elementwise)
+    | dict.fromkeys(_ACTIVATIONS, elementwise)
+    | dict.fromkeys((*_RECTIFIERS, "clamp", "clamp_min"), rectify)
     | dict.fromkeys(("softmax", "log_softmax"), softmax)
     | {"mul": multiply, "div": divide, "neg": negate, "convolution": convolution, "native_layer_norm": layer_norm}
 )

@@ -46,8 +46,8 @@ def _measures_distances(step: Step) -> bool:
 
 
 def threshold_of(step: Step) -> float:
-    """The size of the constant that a step compares with, or NaN if there is not just one."""
-    constant = next((x for x in step.args if not isinstance(x, Traced)), torch.nan)
+    """The size of what a step compares with: infinite for a test of finiteness, NaN if there are several."""
+    constant = next((x for x in step.args if not isinstance(x, Traced)), torch.inf)
     values = compact(compress(torch.as_tensor(constant, dtype=torch.float64)))
     return abs(float(values)) if values.numel() == 1 else torch.nan
 

@@ -56,7 +56,7 @@ def find_groups(
         for space in (space for space in spaces if space.covers(members, levels[members])):
             for groups in _candidates(evidence, found, centre_level, members, levels[members], space):
                 if _agrees(groups, found, levels[members], space):
-                    reading.explained.update(evidence.decisions("ranking", "threshold"))
+                    reading.explained.update(evidence.decisions("extremes", "ranking", "threshold"))
                     return groups
     raise Unrecognised(_NO_SEARCH)
 
@@ -74,7 +74,11 @@ def _candidates(
         return
     # Groups of uneven size may all fall short of the most that they can hold.
     rankings = [step["k"] for step in evidence.decisions("ranking") if step.name == "topk"]
-    k = min(limit for limit in (*evidence.limits(), *rankings, len(slots)) if limit >= most) if ragged else most
+    k = (
+        min(limit for limit in (*evidence.limits(), *rankings, max(len(slots), most)) if limit >= most)
+        if ragged
+        else most
+    )
     for size in dict.fromkeys((k, most)):
         if (radius := _radius(evidence, space.values[found.centres], space.values[slots], size)) is not None:
             for padded in (False,) if ragged else (True, False):

@@ -4,6 +4,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pcinterp.networks.recognition.labels import LOWEST, ZERO, Labels, compress, varying
@@ -85,9 +86,25 @@ def where(reading: "Reading", step: Step) -> Labels:
     return mask_out(reading, reading.labels(other), reading.index(condition), condition, chosen)
 
 
+def pad(reading: "Reading", step: Step) -> Labels:
+    labels, fill = reading.labels(step["self"]), reading.labels(torch.tensor(step["value"]))
+    row, column = F.pad(labels.row, step["pad"]), F.pad(labels.column, step["pad"], value=int(fill.column))
+    return Labels(compress(row), compress(column), labels.indices)
+
+
 def index_put(reading: "Reading", step: Step) -> Labels:
-    """Only ``x[mask] = fill``."""
+    """Either ``x[fixed places] = values`` or ``x[mask] = fill``."""
     labels, (mask, *others) = reading.labels(step["self"]), step["indices"]
+    if not step["accumulate"] and not any(isinstance(index, Traced) for index in step["indices"]):
+        places, values = (
+            [index if index is None else index.cpu() for index in step["indices"]],
+            reading.labels(step["values"]),
+        )
+        row, column = (
+            _replay(step, old.clone(), places, new)
+            for old, new in ((labels.row, values.row), (labels.column, values.column))
+        )
+        return Labels(compress(row), compress(column), labels.indices | values.indices)
     if others or step["accumulate"] or mask is None or (dropped := reading.index(mask)).dtype != torch.bool:
         raise Unrecognised("it writes features to places that it computes")
     dropped = dropped.reshape(*dropped.shape, *[1] * (len(labels.shape) - dropped.dim()))
@@ -125,4 +142,5 @@ READERS: dict[str, "Reader"] = (
     | dict.fromkeys(JOINS, join)
     | dict.fromkeys(GATHERS, gather)
     | {reader.__name__: reader for reader in (masked_fill, where, index_put, reread, overwrite)}
+    | {"constant_pad_nd": pad}
 )

@@ -180,11 +180,13 @@ def _is_number(step: Step) -> bool:
 
 
 def _decision(name: str, result: Tensor, values: int) -> Decision:
-    if name in ("argmax", "argmin", "max", "min") and result.numel() == 1:
+    if name in ("argmax", "argmin", "max", "min", "topk") and result.numel() == 1:
         return "choice"
+    if name in ("argmax", "argmin", "max", "min"):
+        return "extremes"
     if name in ("sort", "topk"):
         return "ranking"
-    if name in COMPARISONS:
+    if name in (*COMPARISONS, "isinf"):
         return "comparison" if values == 2 else "threshold"
     return "other"
 

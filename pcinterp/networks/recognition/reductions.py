@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from pcinterp.networks.recognition.arithmetic import by_row, contract
+from pcinterp.networks.recognition.arithmetic import by_row, combine, contract
 from pcinterp.networks.recognition.labels import Labels, along, compress, varying
 from pcinterp.networks.recognition.pooling import pool
 from pcinterp.networks.recognition.refusals import Unrecognised, no_kernel
 from pcinterp.networks.recognition.steps import Step, Traced, compact
 from pcinterp.networks.staged import folding
-from pcinterp.networks.staged.stages import Mapped, Stage
+from pcinterp.networks.staged.stages import Mapped, Stage, Term
 
 if TYPE_CHECKING:
     from pcinterp.networks.recognition.reading import Reader, Reading
@@ -52,7 +52,10 @@ def _numbered(shape: Sequence[int], skipped: Sequence[int]) -> Tensor:
 
 def _over_axes(reading: "Reading", step: Step, labels: Labels, axes: Sequence[int], kind: str) -> Labels:
     axes, channels = [axis for axis in axes if labels.shape[axis] > 1], labels.channel_axes
-    if set(axes) & set(channels) or kind not in _KINDS:
+    if kind in ("sum", "mean") and len(axes) == 1 and set(axes) < set(channels):  # as of a stack of features
+        layers = [labels.moved(partial(torch.select, dim=axes[0], index=i)) for i in range(labels.shape[axes[0]])]
+        result = combine(reading, layers, partial(_weighted_sum, 1 if kind == "sum" else 1 / len(layers)))
+    elif set(axes) & set(channels) or kind not in _KINDS:
         result = contract(reading, labels, axes, partial(_over_channels, step, kind))
     elif axes:
         shape = [1 if axis in axes else size for axis, size in enumerate(labels.shape)]
@@ -61,6 +64,11 @@ def _over_axes(reading: "Reading", step: Step, labels: Labels, axes: Sequence[in
     else:
         result = labels
     return result.moved(lambda x: x.reshape(step.shape))
+
+
+def _weighted_sum(weight: float, *stages: Stage) -> Stage:
+    terms = [Term(stage, torch.full((stage.width,), float(weight))) for stage in stages]
+    return folding.combine(stages[0].domain, terms, torch.zeros(stages[0].width))
 
 
 def _over_channels(step: Step, kind: str, stage: Stage) -> Stage:

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 # The ways in which values become indices or masks. Each one has to be accounted for by a sampling or a search.
-#   choice: an argmax or argmin that gives one index     ranking: a sort or top-k
+#   choice: an argmax or argmin that gives one index     extremes: one that gives many     ranking: a sort or top-k
 #   threshold: a comparison with a constant              comparison: of two sets of values
-Decision = Literal["choice", "ranking", "threshold", "comparison", "other"]
+Decision = Literal["choice", "extremes", "ranking", "threshold", "comparison", "other"]
 
 
 class Layout(NamedTuple):

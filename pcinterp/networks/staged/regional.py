@@ -22,6 +22,7 @@ class Regions:
 
     rows: Rows
     channels: Tensor
+    pose: Tensor
 
     @classmethod
     def of(cls, poses: Tensor, regions: Tensor) -> "Regions":
@@ -32,8 +33,8 @@ class Regions:
         offsets = F.pad(sizes.cumsum(0), (1, 0)).int()
         row_of = offsets[:-1, None].expand(-1, len(regions))
         leads = (torch.arange(len(regions), device=poses.device) == 0).expand_as(row_of)
-        points = channels[:, :3].contiguous()
-        return cls(Rows(points, torch.ones_like(owner), owner, offsets, row_of, leads, sizes.cpu()), channels)
+        rows = Rows(channels[:, :3].contiguous(), torch.ones_like(owner), owner, offsets, row_of, leads, sizes.cpu())
+        return cls(rows, channels, torch.arange(len(poses)).repeat_interleave(len(sizes) // len(poses)))
 
 
 def _lines(batch: Packed) -> Tensor:
