@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -43,7 +44,7 @@ def _constant(value: Any) -> Tensor:
 
 def _rescale(reading: "Reading", labels: Labels, weight: Any = 1.0, bias: Any = 0.0) -> Labels:
     """``labels * weight + bias``, for constants that broadcast."""
-    shape = torch.broadcast_shapes(labels.shape, _constant(weight).shape, _constant(bias).shape)
+    shape = np.broadcast_shapes(labels.shape, _constant(weight).shape, _constant(bias).shape)
     weight, bias = (compress(_constant(value).expand(shape)) for value in (weight, bias))
     labels, changing = labels.expand(shape), varying(weight) | varying(bias)
     if changing & varying(labels.row) - varying(labels.column):
@@ -53,7 +54,7 @@ def _rescale(reading: "Reading", labels: Labels, weight: Any = 1.0, bias: Any = 
 
 
 def combine(reading: "Reading", operands: Sequence[Labels], merge: Callable[..., Stage]) -> Labels:
-    shape = torch.broadcast_shapes(*(labels.shape for labels in operands))
+    shape = np.broadcast_shapes(*(labels.shape for labels in operands))
     operands = [labels.expand(shape) for labels in operands]
     axes = sorted({axis for labels in operands for axis in labels.channel_axes})
     stages, rows = reading.columns.matrices(operands, axes)

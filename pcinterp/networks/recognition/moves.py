@@ -3,6 +3,7 @@
 from math import prod
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -70,7 +71,7 @@ def mask_out(reading: "Reading", labels: Labels, dropped: Tensor, mask: Any, fil
     fills = [] if isinstance(fill, Traced) else compact(compress(torch.as_tensor(fill))).flatten().tolist()
     if len(fills) != 1 or not (fills[0] == 0 or fills[0] <= _VERY_LOW) or not isinstance(mask, Traced):
         raise Unrecognised("it replaces some of its values, as a clamp does")
-    shape = torch.broadcast_shapes(labels.shape, dropped.shape)
+    shape = np.broadcast_shapes(labels.shape, dropped.shape)
     row = torch.where(compact(compress(dropped)), LOWEST if fills[0] else ZERO, compact(labels.row))
     return Labels(row, labels.column, labels.indices | reading.use_as_indices([mask])).expand(shape)
 
