@@ -68,7 +68,7 @@ def test_opening_a_file_runs_no_code(tmp_path):
             return os.mkdir, (str(tmp_path / "ran"),)
 
     torch.save({"weights": Payload()}, tmp_path / "net.t7")
-    with pytest.raises(pcinterp.InputError, match="more than weights"):
+    with pytest.raises(pcinterp.InputError, match="holds no weights"):
         pcinterp.load_network(tmp_path / "net.t7")
     torch.save(
         {"state_dict": {}, "pcinterp": {"format": 1, "arch": "os:mkdir", "options": {"path": str(tmp_path / "ran")}}},
