@@ -1,7 +1,14 @@
-"""Turns a design's leave-one-out residuals into error bars that hold for games unlike the prior.
+"""Error bars for the kriging estimator, which cost no further calls.
 
-A well-spread design cancels smooth structure that still shows in residuals, so the ratio of error to residuals
-depends on how rough a game is, and at which sizes. That dependence is learnt from games with known answers.
+The estimate is φ = Σ_S A[S] v(S). Let r(S) be how far v(S) lies from what the other coalitions predict for it (its
+leave-one-out residual). Were the residuals independent noise, the error of φ would have the variance
+
+    naive = Σ_S A[S]² r(S)².
+
+They are not: a well-spread design cancels smooth structure that still shows in them. So the true variance is
+``naive`` times a ratio, which depends on how rough the game is, and at which sizes. That ratio is learnt once for each
+design, by regression on simulated games whose Shapley values are known.
+
 All of it is in float64, which neither autocast nor a lowered matmul precision touches.
 """
 
@@ -12,13 +19,15 @@ from torch import Tensor
 _GAMES = 400
 _TERMS = 24
 _KNOTS = 7
+_RIDGE = 0.05
 _NETWORK_MARGIN = 1.12  # trained networks' errors run this much above those of the simulated games
 
 
 def _threshold_games(members: Tensor) -> tuple[Tensor, Tensor]:
     """Values (games, m) and Shapley values (games, n) of sums of terms "at least q of these d players are present".
 
-    They range from maxima (q = 1) through votes to products (q = d), and from smooth (d = 2) to rough.
+    They range from maxima (q = 1) through votes to products (q = d), and from smooth (d = 2) to rough. By symmetry,
+    each of a term's d players gets 1/d of its coefficient.
     """
     rng, players = np.random.default_rng(0), members.shape[1]
     values, answers = [], []
@@ -37,42 +46,60 @@ def _threshold_games(members: Tensor) -> tuple[Tensor, Tensor]:
     return torch.stack(values), torch.stack(answers)
 
 
+def _bands_of_sizes(members: Tensor) -> Tensor:
+    """(m, knots) how much each coalition belongs to each of a few overlapping bands of sizes."""
+    position = members.mean(1).sqrt()
+    position = (position - position.min()) / (position.max() - position.min()) * (_KNOTS - 1)
+    return (1 - (position[:, None] - torch.arange(_KNOTS)).abs()).clamp(min=0)
+
+
 class ErrorModel:
-    """Args: a design (m, n), its weights (m, n), and the inverse kernel (m, m) with the trend projected out."""
+    """Args:
+    members: (m, n) the design.
+    weights: (m, n) the matrix A.
+    precision: (m, m) the inverse kernel with the trend projected out.
+    sampled: (m,) False for sizes that are enumerated, and so add no error.
+    """
 
     def __init__(self, members: Tensor, weights: Tensor, precision: Tensor, sampled: Tensor) -> None:
-        players, sizes = members.shape[1], members.sum(1)
-        self.deviation = precision.diagonal().clamp(min=1e-12).sqrt()
-        self.precision = precision
-        self.spread = weights * sampled[:, None]
-        self.mass = self.spread.square().sum(1)
-        position = (sizes / players).sqrt()
-        position = (position - position.min()) / (position.max() - position.min()) * (_KNOTS - 1)
-        self.bands = (1 - (position[:, None] - torch.arange(_KNOTS)).abs()).clamp(min=0)
+        self.precision, self.deviation = precision, precision.diagonal().clamp(min=1e-12).sqrt()
+        self.weights = weights * sampled[:, None]
+        self.mass = self.weights.square().sum(1)  # Σ_i A[S, i]²
+        self.bands = _bands_of_sizes(members)
 
         values, answers = _threshold_games(members)
-        errors = (values @ weights - (answers - answers.mean(1, keepdim=True))).square().sum(1)
-        residuals = values @ self.precision / self.deviation
+        squared_errors = (values @ weights - (answers - answers.mean(1, keepdim=True))).square().sum(1)
+        residuals = self._residuals(values)
         naive = residuals.square() @ self.mass
         useful = naive > 1e-6 * naive.median()
-        traits, ratios = self._traits(residuals)[useful], (errors / naive)[useful].log()
-        self.bounds = ratios.quantile(torch.tensor([0.02, 0.98], dtype=torch.float64))
-        penalty = 0.05 * torch.eye(traits.shape[1], dtype=torch.float64)
-        self.coefficients = torch.linalg.solve(traits.T @ traits + penalty, traits.T @ (ratios - ratios.mean()))
-        self.offset = ratios.mean() + (ratios - ratios.mean() - traits @ self.coefficients).exp().mean().log()
+        self._regress((squared_errors / naive)[useful].log(), self._traits(residuals)[useful])
+
+    def _residuals(self, values: Tensor) -> Tensor:
+        """Leave-one-out residuals, each in units of its deviation under the prior."""
+        return values @ self.precision / self.deviation
 
     def _traits(self, residuals: Tensor) -> Tensor:
-        """Each band of sizes' share of the residuals, and how much of it is left by a second pass."""
-        again = (residuals / self.deviation) @ self.precision / self.deviation
+        """Each band's share of the residuals, and how much of that is rough: left over by a second pass."""
         total = (residuals.square() @ self.mass).clamp(min=1e-30)[:, None]
-        shares, rough = ((residuals * other * self.mass) @ self.bands / total for other in (residuals, again))
+        shares = (residuals.square() * self.mass) @ self.bands / total
+        rough = (residuals * self._residuals(residuals / self.deviation) * self.mass) @ self.bands / total
         return torch.cat([shares, rough, rough.sum(1, keepdim=True).clamp(min=0.05).log()], 1)
 
+    def _regress(self, log_ratios: Tensor, traits: Tensor) -> None:
+        centred = log_ratios - log_ratios.mean()
+        ridge = _RIDGE * torch.eye(traits.shape[1], dtype=torch.float64)
+        self.coefficients = torch.linalg.solve(traits.T @ traits + ridge, traits.T @ centred)
+        misfit = centred - traits @ self.coefficients
+        self.offset = log_ratios.mean() + misfit.exp().mean().log()  # right for the mean ratio, not the mean log
+        self.bounds = log_ratios.quantile(torch.tensor([0.02, 0.98], dtype=torch.float64))
+
     def errors(self, values: Tensor, signs: Tensor) -> tuple[Tensor, Tensor]:
-        """The variance (P, n) of the estimates from ``values`` (P, m), and draws (P, DRAWS, n) of their error."""
+        """The variance (P, n) of the estimates from ``values`` (P, m), and draws (P, DRAWS, n) of their error.
+
+        A draw flips the residuals' signs at random. Games that share ``signs`` so keep their errors' correlation.
+        """
         unit = values.abs().amax(1, keepdim=True).clamp(min=1e-300)
-        residuals = (values / unit) @ self.precision / self.deviation
-        ratio = (self._traits(residuals) @ self.coefficients + self.offset).clamp(*self.bounds)
-        scale = _NETWORK_MARGIN * (ratio / 2).exp()[:, None] * unit
-        draws = (signs * residuals[:, None]) @ self.spread
-        return (residuals.square() @ self.spread.square()) * scale**2, draws * scale[..., None]
+        residuals = self._residuals(values / unit)
+        log_ratio = (self._traits(residuals) @ self.coefficients + self.offset).clamp(*self.bounds)
+        residuals = residuals * _NETWORK_MARGIN * (log_ratio / 2).exp()[:, None] * unit
+        return residuals.square() @ self.weights.square(), (signs * residuals[:, None]) @ self.weights

@@ -1,4 +1,10 @@
-"""Chooses the coalitions of the kriging estimator."""
+"""Chooses the coalitions of the kriging estimator.
+
+φ is close to a weighted average of v(S) · ([i ∈ S] - |S|/n). Under the prior, the squared error of such an average is a
+sum over pairs of coalitions, and a pair's term depends only on their two sizes and their overlap. Call it the pair's
+*energy*. Coalitions are first drawn at random, and then players are swapped in and out of each while that lowers the
+total energy. The result has more even overlaps than a random design, and so less error.
+"""
 
 import math
 from itertools import combinations
@@ -9,6 +15,7 @@ import numpy as np
 from pcinterp.estimators.covariance import Covariance
 
 _SWEEPS = 4
+_SWAPS = 3
 _ADDITIVE_SHARE = 0.1  # kriging removes additive error anyway, so the design mostly balances what is left
 
 
@@ -42,48 +49,57 @@ def _pair_energy(covariance: Covariance, counts: np.ndarray) -> np.ndarray:
     energy = np.empty(covariance.table.shape)
     for k, kernel in enumerate(covariance.table):
         chance, excess = covariance.chance(k), covariance.excess(k)
-        kernel = kernel - (chance * kernel).sum(1, keepdims=True)
-        slope = (chance * kernel * excess).sum(1) / np.maximum((chance * excess**2).sum(1), 1e-12)
-        energy[k] = (kernel - (1 - _ADDITIVE_SHARE) * slope[:, None] * excess) * excess * weights[k] * weights[:, None]
+        kernel = kernel - (chance * kernel).sum(1, keepdims=True)  # each size has a free mean
+        additive_slope = (chance * kernel * excess).sum(1) / np.maximum((chance * excess**2).sum(1), 1e-12)
+        kernel = kernel - (1 - _ADDITIVE_SHARE) * additive_slope[:, None] * excess
+        energy[k] = kernel * excess * weights[k] * weights[:, None]
     # In whole numbers, sums are exact in any order, so every machine makes the same swaps.
     return np.rint(energy * (2**24 / np.abs(energy).max())).astype(np.int32)
 
 
+@numba.njit("i8(i1[:, ::1], i8[::1], i4[:, ::1], i2[::1], i8, b1)", cache=True)
+def _cheapest_move(
+    members: np.ndarray, sizes: np.ndarray, energy: np.ndarray, overlap: np.ndarray, own: int, adding: bool
+) -> int:
+    """The player whose joining, or leaving, coalition ``own`` gives the least energy."""
+    players, count = members.shape
+    change = np.zeros(count, np.int64)  # in the energy with each other coalition, if the player is in that one
+    would_repeat = np.zeros(players, np.bool_)
+    for other in range(count):
+        if other != own:
+            now, row = overlap[other], sizes[other]
+            change[other] = energy[row, now + 1 if adding else max(now - 1, 0)] - energy[row, now]
+            if adding and row == sizes[own] and now == row - 1:
+                would_repeat |= members[:, other] > members[:, own]
+    best, least = -1, 0
+    for player in range(players):
+        if members[player, own] != adding and not would_repeat[player]:
+            cost = 0
+            for other in range(count):
+                cost += change[other] if members[player, other] else 0
+            if best < 0 or cost < least:
+                best, least = player, cost
+    return best
+
+
 @numba.njit("void(i1[:, ::1], i8[::1], i4[:, :, ::1], i8)", cache=True)
 def _spread(members: np.ndarray, sizes: np.ndarray, energy: np.ndarray, sweeps: int) -> None:
-    """Lower the energy by swapping a player out of, and one into, each coalition (column of ``members``) in turn."""
+    """Lower the energy by a few swaps in each coalition (column of ``members``) in turn."""
     players, count = members.shape
-    overlap, change = np.zeros(count, np.int16), np.zeros(count, np.int64)
     for own in list(range(count)) * sweeps:
-        size, table = sizes[own], energy[sizes[own]]
-        overlap[:] = 0
+        overlap = np.zeros(count, np.int16)  # with each coalition
         for player in range(players):
             if members[player, own]:
                 overlap += members[player]
-        removed = -1
-        for move in range(6):
-            adding = move % 2
-            twins = np.zeros(players, np.bool_)  # players whose joining would repeat another coalition
-            for other in range(count):
-                now = overlap[other]
-                change[other] = table[sizes[other], max(now + 2 * adding - 1, 0)] - table[sizes[other], now]
-                if adding and sizes[other] == size and now == size - 1 and other != own:
-                    twins |= members[:, other] > members[:, own]
-            change[own] = 0
-            best, least = -1, 0
-            for player in range(players):
-                if members[player, own] != adding and not twins[player]:
-                    cost = 0
-                    for other in range(count):
-                        cost += change[other] if members[player, other] else 0
-                    if best < 0 or cost < least:
-                        best, least = player, cost
-            members[best, own] = adding
-            for other in range(count):
-                overlap[other] += (2 * adding - 1) * members[best, other]
-            if adding and best == removed:
+        for _ in range(_SWAPS):
+            leaving = _cheapest_move(members, sizes, energy[sizes[own]], overlap, own, False)
+            members[leaving, own] = 0
+            overlap -= members[leaving]
+            joining = _cheapest_move(members, sizes, energy[sizes[own]], overlap, own, True)
+            members[joining, own] = 1
+            overlap += members[joining]
+            if joining == leaving:
                 break
-            removed = best
 
 
 def spread_coalitions(covariance: Covariance, budget: int) -> np.ndarray:
