@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcinterp.errors import MAX_BUDGET, MAX_REGIONS, require_choice, require_range
+from pcinterp.errors import MAX_BUDGET, MAX_REGIONS, require_choice, require_range, whole_number
 from pcinterp.estimators.plans import (
     Estimate,
     Game,
-    Plan,
+    ShapleyPlan,
     all_coalitions,
     average,
     distinct,
@@ -20,9 +20,11 @@ from pcinterp.estimators.plans import (
     play,
     require_budget,
     signs,
+    student_factor,
 )
 
 ESTIMATORS = ("kriging", "permutation")
+_ADDED_ORDERS = 0.6
 
 
 def default_budget(players: int) -> int:
@@ -35,10 +37,13 @@ class ExactPlan:
         sizes = self.coalitions.sum(1, keepdim=True)
         chances = [1 / (players * math.comb(players - 1, k)) for k in range(players)]
         weight = torch.tensor([*chances, 0], dtype=torch.float64)
-        self.weights = torch.where(self.coalitions, weight[sizes - 1], -weight[sizes])
+        self._weights = torch.where(self.coalitions, weight[sizes - 1], -weight[sizes])
+
+    def weights(self) -> Tensor:
+        return self._weights
 
     def estimate(self, values: Tensor) -> Estimate:
-        return exact((values - values[:, :1]) @ self.weights)
+        return exact((values - values[:, :1]) @ self._weights)
 
 
 class PermutationPlan:
@@ -51,17 +56,39 @@ class PermutationPlan:
         self.before, self.after = (prefixes.gather(1, torch.from_numpy(ranks + step)) for step in (0, 1))
         self.signs = signs(count, rng)
 
+    def weights(self) -> Tensor:
+        share = torch.full(self.after.shape, 1 / len(self.after), dtype=torch.float64)
+        weights = share.new_zeros(len(self.coalitions), share.shape[1])
+        return weights.scatter_add_(0, self.after, share).scatter_add_(0, self.before, -share)
+
     def estimate(self, values: Tensor) -> Estimate:
-        return average(values[:, self.after] - values[:, self.before], self.signs)
+        gains = values[:, self.after] - values[:, self.before]  # (games, orders, players)
+        plain = average(gains, self.signs)
+        stderr = _for_rare_gains(gains)
+        widening = (stderr / plain.stderr).nan_to_num(1.0, 1.0)
+        return Estimate(plain.values, stderr, plain.draws * widening[:, None])
+
+
+def _for_rare_gains(gains: Tensor) -> Tensor:
+    """Standard errors that hold where gains are rare and large, as in a vote.
+
+    A player who was seldom or never decisive has a small scatter by luck alone. So, as in the interval of Agresti
+    and Coull for a proportion, each player is given a few more orders, with the largest gain that anyone had in each.
+    """
+    orders = gains.shape[1]
+    deviations = (gains - gains.mean(1, keepdim=True)).square()
+    largest = deviations.amax(2).mean(1, keepdim=True)
+    variance = (deviations.sum(1) + _ADDED_ORDERS * largest) / (orders + _ADDED_ORDERS - 1)
+    return (variance / orders).sqrt() * student_factor(orders)
 
 
 @lru_cache(maxsize=4)
-def shapley_plan(players: int, budget: int | None, seed: int, estimator: str = "kriging") -> Plan:
+def shapley_plan(players: int, budget: int | None, seed: int, estimator: str = "kriging") -> ShapleyPlan:
     """The first coalition of every plan is ∅, and the last is N."""
     require_range("the number of players", players, 1, MAX_REGIONS)
     require_choice("estimator", estimator, ESTIMATORS)
     budget = default_budget(players) if budget is None else budget
-    require_range("budget", budget, 1, MAX_BUDGET)
+    budget = whole_number("`budget`", budget, 1, MAX_BUDGET)
     if budget >= 2**players:
         return ExactPlan(players)
     from pcinterp.estimators.kriging import KrigingPlan, least_budget

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcinterp.errors import MAX_INTERACTION_BUDGET, MAX_REGIONS, InputError, require_range
+from pcinterp.errors import MAX_INTERACTION_BUDGET, MAX_REGIONS, InputError, require_range, whole_number
 from pcinterp.estimators.chains import ChainPlan
 from pcinterp.estimators.orders import CORNER_SIGNS, Pairs, Pooling, means_by_size
 from pcinterp.estimators.plans import (
@@ -53,7 +53,7 @@ def interaction_plan(
     """For all pairs on average, or for ``pairs``. A chain plan has two chains even where they exceed the budget."""
     require_range("the number of players", players, 2, MAX_REGIONS)
     budget = ring_budget(players) if budget is None else budget
-    require_range("the interaction budget", budget, 1, MAX_INTERACTION_BUDGET)
+    budget = whole_number("the interaction budget", budget, 1, MAX_INTERACTION_BUDGET)
     pooling = Pooling.of(players, middle_bands)
     if budget >= 2**players:
         return ExactPlan(players, pairs, pooling, averaged)

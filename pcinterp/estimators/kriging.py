@@ -1,4 +1,13 @@
-"""Shapley values as a fixed linear map of the values of well-spread coalitions. See ``docs/estimators.md``."""
+"""Shapley values as a fixed linear map of the values of well-spread coalitions.
+
+Kriging is regression with a Gaussian process. Model v as a trend T β with free coefficients, plus a random part with
+the kernel K. φ is linear in v, so its best unbiased linear estimate is v A, with
+
+    A = P k + K⁻¹ T (Tᵀ K⁻¹ T)⁻¹ t,    P = K⁻¹ - K⁻¹ T (Tᵀ K⁻¹ T)⁻¹ Tᵀ K⁻¹.
+
+Here k is the covariance of each v(S) with φ, and t holds the Shapley values of the trend's columns. A depends on the
+design alone, so one matrix serves every pose and cloud.
+"""
 
 import math
 from functools import lru_cache
@@ -36,13 +45,13 @@ class _Block:
         del cells
 
         # Each size has a free mean and each player a free additive effect, so additive games come out exact.
-        trend = torch.cat([self.by_size, centred[:, 1:]], 1)
+        trend = torch.cat([self.by_size, centred[:, 1:]], 1)  # T
         trend_values = torch.cat([torch.zeros(players - 1, players), torch.eye(players)[1:] - 1 / players]).double()
-        precision = torch.cholesky_inverse(torch.linalg.cholesky(kernel))
+        precision = torch.cholesky_inverse(torch.linalg.cholesky(kernel))  # K⁻¹
         whitened = precision @ trend
         fit = torch.linalg.solve(trend.T @ whitened, whitened.T)
-        precision.addmm_(whitened, fit, alpha=-1)
-        target = centred * torch.from_numpy(covariance.loading)[sizes, None]
+        precision.addmm_(whitened, fit, alpha=-1)  # P
+        target = centred * torch.from_numpy(covariance.loading)[sizes, None]  # k
         weights = precision @ target + fit.T @ trend_values
         self.weights = self._unbias(weights - weights.mean(1, keepdim=True), precision, centred)
 
@@ -84,13 +93,21 @@ class KrigingPlan:
         designs = [block.coalitions[:, labels] for block, labels in zip(self.blocks, self.labels, strict=True)]
         self.coalitions, places = distinct(np.concatenate([*designs, [[False] * players, [True] * players]]))
         self.places = places[:-2].split([len(design) for design in designs])
+        total_precision = sum(1 / block.variance for block in self.blocks)
+        self.shares = [1 / block.variance / total_precision for block in self.blocks]
+
+    def weights(self) -> Tensor:
+        weights = torch.zeros(self.coalitions.shape, dtype=torch.float64)
+        weights[0], weights[-1] = -1 / weights.shape[1], 1 / weights.shape[1]
+        for block, share, labels, places in zip(self.blocks, self.shares, self.labels, self.places, strict=True):
+            weights[places] += share * block.weights[:, labels]
+        return weights
 
     def estimate(self, values: Tensor) -> Estimate:
-        total_precision = sum(1 / block.variance for block in self.blocks)
         shapley = (values[:, -1:] - values[:, :1]) / self.coalitions.shape[1]
         variance, draws = torch.zeros(()), torch.zeros(())
-        for block, labels, places, flips in zip(self.blocks, self.labels, self.places, self.signs, strict=True):
-            share = 1 / block.variance / total_precision
+        parts = zip(self.blocks, self.shares, self.labels, self.places, self.signs, strict=True)
+        for block, share, labels, places, flips in parts:
             own = [part[..., labels] for part in block.estimate(values[:, places], flips)]
             shapley, variance, draws = shapley + share * own[0], variance + share**2 * own[1], draws + share * own[2]
         return Estimate(shapley, variance.sqrt(), draws)

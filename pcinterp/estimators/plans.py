@@ -1,18 +1,23 @@
 """What all estimators share."""
 
+import copy
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import lru_cache
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
-from pcinterp.errors import InputError, require_range
+from pcinterp.errors import InputError, whole_number
 
 DRAWS = 24
 Z95 = 1.959964
+
+T = TypeVar("T")
 
 
 class Game(Protocol):
@@ -35,11 +40,34 @@ class Estimate:
     draws: Tensor
 
 
-class Plan(Protocol):
+class Plan(Hashable, Protocol):
     coalitions: Tensor  # (m, n) bool, all different
 
     def estimate(self, values: Tensor) -> Estimate:
         """From the values (P, m) of P games."""
+
+
+class ShapleyPlan(Plan, Protocol):
+    def weights(self) -> Tensor:
+        """(m, n) the matrix A of φ = v A."""
+
+
+def on_device(holder: T, device: torch.device) -> T:
+    """A copy of one of the estimators' objects, with all the tensors in it on ``device``."""
+    if isinstance(holder, Tensor):
+        return holder.to(device)  # type: ignore[return-value]
+    if isinstance(holder, list | tuple):
+        return type(holder)(on_device(part, device) for part in holder)
+    if not type(holder).__module__.startswith(__package__):
+        return holder
+    moved = copy.copy(holder)
+    vars(moved).update({name: on_device(part, device) for name, part in vars(holder).items()})
+    return moved
+
+
+@lru_cache(maxsize=4)
+def plan_on(plan: Plan, device: torch.device) -> Plan:
+    return plan if device.type == "cpu" else on_device(plan, device)
 
 
 def play(game: Game, plan: Plan) -> Estimate:
@@ -56,8 +84,7 @@ def play(game: Game, plan: Plan) -> Estimate:
 
 
 def generator(seed: int) -> np.random.Generator:
-    require_range("seed", seed, 0, 2**63)
-    return np.random.default_rng(seed)
+    return np.random.default_rng(whole_number("`seed`", seed, 0, 2**63))
 
 
 def require_budget(budget: int, least: int, players: int, purpose: str) -> None:
@@ -94,9 +121,14 @@ def exact(values: Tensor) -> Estimate:
     return Estimate(values, torch.zeros_like(values), values.new_zeros(len(values), DRAWS, values.shape[1]))
 
 
+def student_factor(count: int) -> float:
+    """How much wider a 95% interval is for having its scatter from only ``count`` samples."""
+    return float(stdtrit(count - 1, 0.975)) / Z95
+
+
 def average(samples: Tensor, signs: Tensor) -> Estimate:
     """The mean of independent unbiased ``samples`` (P, r, k); Student's factor keeps few of them honest."""
     count = samples.shape[1]
     mean = samples.mean(1)
-    deviations = (samples - mean[:, None]) * float(stdtrit(count - 1, 0.975)) / Z95 / math.sqrt(count * (count - 1))
+    deviations = (samples - mean[:, None]) * student_factor(count) / math.sqrt(count * (count - 1))
     return Estimate(mean, deviations.norm(dim=1), signs @ deviations)
