@@ -53,7 +53,7 @@ def operations(game: pcinterp.RegionGame) -> float:
     """FLOP a coalition on the fast path."""
     scorer, coalitions = game.evaluator.collapsed, even_coalitions(66)
     path, counting = scorer.path, _Counting(scorer.path.ops)
-    scorer.path = game.evaluator.network.model.fast_path(counting, game.evaluator.dtype)
+    scorer.path = game.evaluator.dense.network.model.fast_path(counting, scorer.dtype)
     game(coalitions)
     scorer.path = path
     return 2 * sum(counting.counts) / len(coalitions)

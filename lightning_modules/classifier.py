@@ -13,10 +13,8 @@ from torchmetrics.classification import MulticlassAccuracy
 from pcinterp.data.preprocessing import has_normals
 from pcinterp.errors import InputError, blaming, require_choice
 from pcinterp.networks import BACKBONES, Backbone, build_backbone, resolve_options
-from pcinterp.networks.fast import FastPath, offered_fast_path
 from pcinterp.networks.loading import CHECKPOINT_FORMAT, CHECKPOINT_KEY, build_custom, open_custom_network, open_network
 from pcinterp.networks.wrapping import wrap
-from pcinterp.ops import Ops
 
 from .motions import rotate_at_random, stretch_and_shift
 
@@ -137,9 +135,6 @@ class Classifier(LightningModule):
 
     def forward(self, points: Tensor) -> Tensor:
         return self.network(points)
-
-    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
-        return offered_fast_path(self.network, ops, dtype)
 
     def normals(self, points: Tensor) -> bool:
         if self._normals is None:

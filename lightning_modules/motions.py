@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pcinterp.games.isolation import eval_mode
-from pcinterp.geometry.poses import rotation_matrices, turn
+from pcinterp.geometry.rotations import rotation_matrices, turn
 
 
 def _uniform(points: Tensor, low: float, high: float, generator: torch.Generator | None = None) -> Tensor:

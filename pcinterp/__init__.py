@@ -1,7 +1,8 @@
 """What a 3D point-cloud classifier has learnt, from the Shapley values of a cloud's regions."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from pcinterp.imports import lazy_exports
 
 if TYPE_CHECKING:
     from pcinterp.callback import AnalysisCallback as AnalysisCallback
@@ -9,22 +10,26 @@ if TYPE_CHECKING:
     from pcinterp.estimators.attribution import shapley as shapley
     from pcinterp.estimators.interaction import interactions as interactions
     from pcinterp.games.region_game import RegionGame as RegionGame
-    from pcinterp.geometry.poses import PoseGrid as PoseGrid
     from pcinterp.geometry.regions import partition as partition
     from pcinterp.networks.fast import FastPath as FastPath
     from pcinterp.networks.loading import load_network as load_network
     from pcinterp.networks.wrapping import wrap as wrap
     from pcinterp.pipeline.api import analyze as analyze
-    from pcinterp.report import Report as Report
+    from pcinterp.presentation.report import Report as Report
+    from pcinterp.transforms.base import Transform as Transform
+    from pcinterp.transforms.catalogue import PoseGrid as PoseGrid
+
+__version__ = "0.2.0"
 
 # Each name loads its module on first use, so that importing the package costs nothing.
 _HOMES = {
     "AnalysisCallback": "callback",
     "FastPath": "networks.fast",
     "InputError": "errors",
-    "PoseGrid": "geometry.poses",
+    "PoseGrid": "transforms.catalogue",
     "RegionGame": "games.region_game",
-    "Report": "report",
+    "Report": "presentation.report",
+    "Transform": "transforms.base",
     "analyze": "pipeline.api",
     "interactions": "estimators.interaction",
     "load_network": "networks.loading",
@@ -32,14 +37,4 @@ _HOMES = {
     "shapley": "estimators.attribution",
     "wrap": "networks.wrapping",
 }
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'pcinterp' has no attribute {name!r}")
-    return getattr(import_module(f"pcinterp.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__, __getattr__, __dir__ = lazy_exports(__name__, _HOMES)

@@ -11,6 +11,7 @@ import pytest
 import torch
 from torch import nn
 
+import pcinterp
 from pcinterp.networks import build_backbone
 
 ROOT = Path(__file__).parents[1]
@@ -39,6 +40,11 @@ SMALL = {
     "dgcnn": {"widths": (16, 20, 36), "embedding": 40, "head_widths": (16,)},
     "gcnn": {"widths": (16, 20, 36), "embedding": 40, "head_widths": (16,)},
 }
+
+
+# Few poses and regions, for tests that are about something else.
+FEW_POSES = {"rotation_steps": 2, "translation_steps": 2, "scale_steps": 4, "whole_walks": False}
+BRIEF = {"regions": 5, "poses": FEW_POSES, "interactions": False}
 
 
 def cloud(size=96, seed=0):
@@ -77,6 +83,36 @@ class Pooled(nn.Module):
 
     def forward(self, points):
         return self.head(self.drop(self.norm(self.layers(points).amax(1))))
+
+
+class Counting(Pooled):
+    """It has no fast path, so every pass is counted."""
+
+    clouds = 0
+
+    def forward(self, points):
+        self.clouds += len(points)
+        return super().forward(points.clamp(-9, 9))
+
+
+class Extent(nn.Module):
+    """Says along which axis a cloud in the unit ball is longest, and is thrown by another position or scale."""
+
+    def forward(self, points):
+        reach = points[..., :3].abs().amax(1)
+        return -8 * (reach - 0.9).abs()
+
+
+def long_clouds(count=12):
+    """Clouds that :class:`Extent` classifies correctly, and their labels."""
+    labels = torch.arange(count) % 3
+    stretched = [(cloud(seed=seed) * torch.tensor([1, 0.4, 0.6])).roll(int(labels[seed]), 1) for seed in range(count)]
+    return torch.stack([points / points.norm(dim=1).max() for points in stretched]), labels
+
+
+def sensitivity_of(network, data, labels=None, transform="translation", **settings):
+    report = pcinterp.analyze(network, data, labels, **BRIEF | {"transforms": [transform]} | settings)
+    return report.summary()["sensitivity"][report.transforms[0]]["mean"]
 
 
 def coalitions_of_every_size(players, repeats=1):

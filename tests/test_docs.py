@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -12,9 +13,10 @@ from tests.support import ROOT, python, save_checkpoint
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALLER = {
-    "analyze": "--regions 5 --allow-low-accuracy",
+    "analyze": "--regions 4 --clouds 2 --allow-low-accuracy",
     "train": "--trainer.max_epochs 1 --trainer.limit_train_batches 1 --data.num_points 40 --trainer.logger false",
 }
+LEAVES = {"analyze": "report.html", "train": "checkpoints/last.ckpt", "compare": "comparison.html"}
 
 
 def blocks(page):
@@ -48,7 +50,7 @@ def test_examples(page, tmp_path, monkeypatch):
             program, command, *arguments = shlex.split(line, comments=True)
             assert program == "pcinterp"
             main([command, *arguments, *SMALLER.get(command, "").split()])
-    assert namespace or any((tmp_path / "runs").iterdir())
+            assert (Path(arguments[arguments.index("--out") + 1]) / LEAVES[command]).stat().st_size
 
 
 def test_the_pyg_example():

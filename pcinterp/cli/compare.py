@@ -10,7 +10,7 @@ from pcinterp.errors import InputError
 
 def compare(folders: Sequence[Path], out: Path) -> None:
     from pcinterp.presentation.comparison import Comparison
-    from pcinterp.report import Report
+    from pcinterp.presentation.report import Report
 
     paths = [folder.resolve() for folder in folders]
     if len(set(paths)) < len(paths):

@@ -12,9 +12,9 @@ def build_workspace(entity: str, project: str) -> Any:
         from wandb_workspaces.reports import v2 as panels
     except ImportError as error:
         raise InputError("needs the wandb-workspaces package: pip install wandb-workspaces") from error
-    from pcinterp.geometry.poses import TRANSFORMS
     from pcinterp.presentation.tables import TITLES
     from pcinterp.presentation.wandb_panels import STEP_KEY
+    from pcinterp.transforms.catalogue import PAPER_TRANSFORMS as TRANSFORMS
 
     def lines(keys: list[str]) -> list[Any]:
         return [panels.LinePlot(title=key.partition("/")[2], x=STEP_KEY, y=[key]) for key in keys]

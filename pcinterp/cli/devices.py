@@ -1,6 +1,8 @@
 """Finds this process's device, and joins the other ranks if there are any."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -11,7 +13,7 @@ def _from_environment(*names: str) -> int:
     return next((int(os.environ[name]) for name in names if name in os.environ), 1)
 
 
-def launch(accelerator: str, devices: int | None) -> torch.device:
+def _launch(accelerator: str, devices: int | None) -> torch.device:
     """Starts ``devices`` processes with Lightning's launcher, unless torchrun or SLURM has started them."""
     if accelerator == "auto":
         accelerator = "cuda" if torch.cuda.is_available() else "cpu"
@@ -35,6 +37,13 @@ def launch(accelerator: str, devices: int | None) -> torch.device:
     return fabric.device
 
 
-def leave() -> None:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()
+@contextmanager
+def launched(accelerator: str, devices: int | None) -> Iterator[tuple[torch.device, int]]:
+    """This process's device and rank."""
+    device = _launch(accelerator, devices)
+    joined = torch.distributed.is_available() and torch.distributed.is_initialized()
+    try:
+        yield device, torch.distributed.get_rank() if joined else 0
+    finally:
+        if joined:
+            torch.distributed.destroy_process_group()

@@ -1,23 +1,31 @@
-"""Scores coalitions by running any network on whole masked clouds."""
+"""Scores masked clouds by running any network on them whole."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from pcinterp.errors import InputError, blaming
-from pcinterp.games.heap import retained_heap
+from pcinterp.errors import InputError, first_line
 from pcinterp.games.isolation import generator_states, seed_generators
 from pcinterp.games.masking import masked, with_mean
-from pcinterp.networks.wrapping import Wrapped, refuse_undeclared_probabilities
+from pcinterp.games.play import Play
+from pcinterp.networks.wrapping import Wrapped
 
 # Bytes that the largest tensor of a forward pass may take: within the cache, or a share of the card.
 _CPU_BYTES = 18 * 2**20
 _GPU_BYTES = 2**30
-_GPU_RANDOM_CHUNK = 32
 _UNSEEN_BYTES_PER_POINT = 8192  # assumed for TorchScript, whose tensors cannot be watched
+
+
+class NetworkFailed(InputError):
+    """The user's network raised an exception, which is the ``__cause__``."""
+
+
+def ran_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)  # only CUDA has a class for it
 
 
 class _LargestTensor(TorchFunctionMode):
@@ -32,51 +40,77 @@ class _LargestTensor(TorchFunctionMode):
         return result
 
 
+@dataclass
 class DenseScorer:
-    def __init__(self, network: Wrapped, device: torch.device, chunk_size: int | None) -> None:
-        self.network, self.device, self.chunk_size = network, device, chunk_size
-        self.dtype = next((p.dtype for p in network.parameters() if p.is_floating_point()), torch.float32)
-        self.chunks: dict[torch.Size, int] = {}  # by the shape of a pose
-        self.random = False
+    """What a cloud scores *alone* is the definition: in a batch of nothing but itself, after :meth:`reseed`."""
+
+    network: Wrapped
+    modules: nn.Module  # every module that the network runs, wherever it keeps them
+    device: torch.device
+    dtype: torch.dtype
+    least: int = 1  # the smallest batch that it takes; a smaller one is filled up with repeats
+    most: int | None = None  # the largest batch that it may be given; 1 scores each cloud alone
+    wanted: int | None = None  # the user's own size of batch
+    random: bool = False  # whether it has been seen to draw random numbers
+    _fitting: dict[torch.Size, int] = field(default_factory=dict)  # the batch that suits the memory, by a pose's shape
+
+    def reseed(self) -> None:
+        seed_generators(0, self.device)
 
     def shrink(self) -> bool:
-        """A random network keeps its chunks, as its draws depend on them."""
-        shrinks = not self.random and any(size > 1 for size in self.chunks.values())
-        self.chunks = {shape: max(1, size // 2) for shape, size in self.chunks.items()}
+        shrinks = any(size > 1 for size in self._fitting.values())
+        self._fitting = {shape: max(1, min(size, self.most or size) // 2) for shape, size in self._fitting.items()}
         return shrinks
 
-    def _probe(self, pose: Tensor) -> int:
-        """Check the network's scores, see whether it draws random numbers, and choose a chunk size."""
-        slots = pose.shape[1] - 1
-        ranks = pose[0, :-1, :3].T.argsort(1).argsort(1)
-        kept = torch.cat([ranks[:1] >= 0, ranks < slots // 2, ranks[:1] < 0])  # all, three halves, and nothing
-        clouds = masked(pose, kept).to(self.dtype)
-        seed_generators(0, self.device)
-        before = generator_states(self.device)
-        with blaming("the network", f"failed on clouds of shape {(1, *clouds.shape[1:])}; is input (--input) right?"):
-            with _LargestTensor() as largest:
-                scores = [self.network(clouds[:1])]
-            scores += [self.network(cloud) for cloud in clouds[1:].split(1)]
-        refuse_undeclared_probabilities(self.network, torch.cat(scores).float())
-        self.random |= generator_states(self.device) != before
-        on_cpu = self.device.type == "cpu"
-        if self.random:  # alone in its batch, every cloud meets the very same draws
-            return 1 if on_cpu else _GPU_RANDOM_CHUNK
-        scripted = any(isinstance(module, torch.jit.ScriptModule) for module in self.network.modules())
-        per_cloud = max(largest.bytes, 8 * pose.nbytes, scripted * slots * _UNSEEN_BYTES_PER_POINT)
-        return self.chunk_size or min(max(1, (_CPU_BYTES if on_cpu else _GPU_BYTES) // per_cloud), 4096)
+    def together(self, clouds: Tensor) -> Tensor:
+        """(B, classes) for whole clouds (B, N, C), in one batch."""
+        count, batch = len(clouds), clouds.to(self.device, self.dtype, copy=True)  # a network may write to its input
+        if count < self.least:
+            batch = torch.cat([batch, batch[:1].expand(self.least - count, -1, -1)])
+        self.reseed()
+        try:
+            return self.network(batch)[:count]
+        except InputError:
+            raise
+        except Exception as error:
+            if ran_out_of_memory(error):
+                raise
+            problem = f"the network failed on clouds of the shape {tuple(batch.shape)} ({first_line(error)})"
+            raise NetworkFailed(problem) from error
 
-    @retained_heap()
-    def logits(self, poses: Tensor, regions: Tensor, coalitions: Tensor) -> Tensor:
-        poses, regions, coalitions = (x.to(self.device) for x in (with_mean(poses), regions, coalitions))
-        if poses.shape[1:] not in self.chunks:
-            self.chunks[poses.shape[1:]] = self._probe(poses[:1])
-        parts = []
-        for pose in poses.split(1):
-            for chunk in coalitions.split(self.chunks[poses.shape[1:]]):
-                if self.random:
-                    seed_generators(0, self.device)
-                parts.append(self.network(masked(pose, chunk.index_select(1, regions)).to(self.dtype)))
-        if len({part.shape[1] for part in parts}) > 1:
-            raise InputError("the network must give (clouds, classes) scores, but their width changes with the batch")
-        return torch.cat(parts).cpu().unflatten(0, (len(poses), -1))
+    def alone(self, clouds: Tensor) -> Tensor:
+        self.reseed()
+        before, parts = generator_states(self.device), []
+        for cloud in clouds.split(1):
+            parts.append(self.together(cloud))
+            self.random |= generator_states(self.device) != before
+        return _joined(parts)
+
+    def logits(self, play: Play) -> Tensor:
+        poses, regions, coalitions, pose_of, coalition_of = (
+            part.to(self.device, non_blocking=True)
+            for part in (with_mean(play.poses), play.regions, play.coalitions, play.pose_of, play.coalition_of)
+        )
+        size = self._batch_size(play.poses[:1])
+        parts = [
+            self.together(masked(poses[own], coalitions[members].index_select(1, regions)))
+            for own, members in zip(pose_of.split(size), coalition_of.split(size), strict=True)
+        ]
+        return _joined(parts)
+
+    def _batch_size(self, pose: Tensor) -> int:
+        if self.most != 1 and pose.shape not in self._fitting:
+            with _LargestTensor() as largest:
+                self.together(pose)
+            scripted = any(isinstance(module, torch.jit.ScriptModule) for module in self.modules.modules())
+            unseen = scripted * pose.shape[1] * _UNSEEN_BYTES_PER_POINT
+            per_cloud = max(largest.bytes // self.least, 8 * pose.nbytes, unseen)
+            room = _CPU_BYTES if self.device.type == "cpu" else _GPU_BYTES
+            self._fitting[pose.shape] = self.wanted or min(max(self.least, room // per_cloud), 4096)
+        return min(self._fitting.get(pose.shape, 1), self.most or 2**31)
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    if len({part.shape[1] for part in parts}) > 1:
+        raise InputError("the network must give (clouds, classes) scores, but their width changes with the batch")
+    return torch.cat(parts)

@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pcinterp.errors import InputError, require_range
-from pcinterp.games.evaluator import Evaluator
+from pcinterp.errors import InputError, whole_number
+from pcinterp.games.evaluator import Evaluator, log_odds
+from pcinterp.games.play import Play
+from pcinterp.games.preflight import probe_coalitions
 from pcinterp.geometry.regions import as_cloud, as_regions, as_tensor, partition
 
 
@@ -27,10 +29,15 @@ class _Snapshot:
         return tensors
 
     def _form(self) -> list[Any]:
-        return [
-            (type(m), m.extra_repr(), len(m._forward_hooks), len(m._forward_pre_hooks), vars(m).get("forward"))
-            for m in self.network.modules()
-        ] + [(tensor.device, tensor.dtype) for tensor in self.network.parameters()]
+        """Each module's class, plain settings and hooks."""
+        plain = bool | int | float | str | tuple
+        hooks = nn.modules.module._global_forward_hooks, nn.modules.module._global_forward_pre_hooks
+        form: list[Any] = [list(own) for own in hooks]
+        for module in self.network.modules():
+            settings = {k: v for k, v in vars(module).items() if isinstance(v, plain) and k != "training"}
+            form += [type(module), repr(settings), module.extra_repr(), vars(module).get("forward")]
+            form += [list(module._forward_hooks), list(module._forward_pre_hooks)]
+        return form + [(tensor.device, tensor.dtype) for tensor in self.network.parameters()]
 
     def stale(self) -> bool:
         return self.form != self._form() or not all(map(torch.equal, self._tensors(), self.values))
@@ -42,10 +49,18 @@ class RegionGame:
     Args:
         network: maps (B, N, C) to logits; see :func:`pcinterp.wrap` for other forms.
         points: (N, C), with xyz first.
-        regions: (N,) any partition of the points; by default ``partition(points)``.
-        fast: use the network's collapsed evaluation, if it offers one.
+        label: the class that is scored.
+        regions: (N,) any partition of the points, or how many to make; by default 32.
+        fast: use a fast path, if there is one that gives the same numbers; ``route`` tells.
         precision: ``auto`` or ``float32``.
         chunk_size: the most clouds in one pass; by default it suits the cache or the card.
+
+    Example:
+        >>> import torch
+        >>> import pcinterp
+        >>> game = pcinterp.RegionGame(lambda clouds: clouds.amax(1), torch.randn(64, 3), label=0, regions=4)
+        >>> game(torch.tensor([[True, True, False, False]])).shape
+        torch.Size([1])
     """
 
     def __init__(
@@ -59,17 +74,25 @@ class RegionGame:
         precision: str = "auto",
         chunk_size: int | None = None,
     ) -> None:
-        self.points, self.label = as_cloud(points), int(label)
-        require_range("the label", self.label, 0, 2**31)
-        self.regions = partition(self.points) if regions is None else as_regions(regions, len(self.points))
+        self.points, self.label = as_cloud(points), whole_number("the label", label, 0, 2**31)
+        self.regions = partition(self.points) if regions is None else as_regions(regions, self.points)
         self.num_players = int(self.regions.max()) + 1
         device = points.device if isinstance(points, Tensor) else None
-        self._build = partial(Evaluator, network, fast, precision, chunk_size, device)
+        self._build = partial(Evaluator, network, self.points, fast, precision, chunk_size, device)
         self._refresh()
+
+    def __repr__(self) -> str:
+        return f"RegionGame({self.num_players} regions, label {self.label}, {self.route})"
+
+    @property
+    def route(self) -> str:
+        """``collapsed`` or ``dense``."""
+        return self.evaluator.route
 
     def _refresh(self) -> None:
         self.evaluator = self._build()
-        self._snapshot = _Snapshot(self.evaluator.network) if self.evaluator.collapsed else None
+        self.evaluator.check([Play.every(self.points[None], self.regions, probe_coalitions(self.num_players))])
+        self._snapshot = _Snapshot(self.evaluator.dense.modules) if self.evaluator.collapsed else None
 
     def __call__(self, coalitions: Any) -> Tensor:
         """(B, n) bool -> (B,) float32 values, on the device of ``coalitions``."""
@@ -80,5 +103,6 @@ class RegionGame:
             self._refresh()
         values = torch.zeros(0)
         if len(members):
-            values = self.evaluator.values(self.points[None], self.regions, members, [self.label])[0][0, 0].float()
-        return values.to(coalitions.device) if isinstance(coalitions, Tensor) else values
+            (logits,) = self.evaluator.logits([Play.every(self.points[None], self.regions, members)])
+            values = log_odds(logits, self.label).float()
+        return values.to(coalitions.device if isinstance(coalitions, Tensor) else "cpu")

@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcinterp.errors import MAX_POINTS, MAX_REGIONS, InputError, blaming, require_range
+from pcinterp.errors import MAX_POINTS, MAX_REGIONS, InputError, blaming, require_range, whole_number
 from pcinterp.ops.plain import distance_blocks, farthest_slots
+
+_FARTHEST = 1e4  # from the origin, in units of the cloud's size
 
 
 def as_tensor(values: Any) -> Tensor:
@@ -17,18 +19,27 @@ def as_tensor(values: Any) -> Tensor:
 def as_cloud(points: Any) -> Tensor:
     """A float32 copy (N, 3 + extra channels) on the host."""
     with blaming("points", "not an array of numbers"):
-        cloud = as_tensor(points).to(torch.float32, copy=True)
+        cloud = as_tensor(points).to(torch.float32, copy=True, memory_format=torch.contiguous_format)
     if cloud.dim() != 2 or cloud.shape[1] < 3:
         raise InputError(f"a cloud must have the shape (points, 3 or more), got {tuple(cloud.shape)}")
     require_range("the number of points", len(cloud), 2, MAX_POINTS)
     if not cloud.isfinite().all():
         raise InputError(f"point {int(cloud.isfinite().all(1).byte().argmin())} is NaN or infinite")
+    xyz = as_tensor(points)[:, :3].double()
+    if xyz.abs().max() > _FARTHEST * (xyz.amax(0) - xyz.amin(0)).max() > 0:
+        raise InputError("it lies so far from the origin that float32 would lose its shape; centre it, or `normalize`")
     return cloud
 
 
 def partition(points: Any, num_regions: int = 32) -> Tensor:
-    """(N,) the region of each point: the nearest of ``num_regions`` farthest-point samples, from point 0."""
-    require_range("the number of regions", num_regions, 2, MAX_REGIONS)
+    """(N,) the region of each point: the nearest of ``num_regions`` farthest-point samples, from point 0.
+
+    Example:
+        >>> import pcinterp
+        >>> pcinterp.partition([[0, 0, 0], [1, 0, 0], [8, 0, 0], [9, 0, 0]], 2).tolist()
+        [0, 0, 1, 1]
+    """
+    num_regions = whole_number("the number of regions", num_regions, 2, MAX_REGIONS)
     xyz = as_cloud(points)[None, :, :3].double()
     picks = farthest_slots(xyz, num_regions)[0]
     if (distinct := len(picks.unique())) < num_regions:
@@ -37,9 +48,12 @@ def partition(points: Any, num_regions: int = 32) -> Tensor:
     return regions.to(points.device) if isinstance(points, Tensor) else regions
 
 
-def as_regions(labels: Any, num_points: int) -> Tensor:
-    """A user's partition, such as part labels, renumbered from 0 in the order of the labels."""
-    regions = as_tensor(labels)
+def as_regions(labels: Any, cloud: Tensor) -> Tensor:
+    """A user's partition, such as part labels, renumbered from 0 in their order; or so many regions of our making."""
+    with blaming("`regions`", "not an array of numbers"):
+        regions, num_points = as_tensor(labels), len(cloud)
+    if not regions.dim():
+        return partition(cloud, regions.item())  # type: ignore[arg-type]
     if regions.shape != (num_points,) or (regions.is_floating_point() and (regions != regions.round()).any()):
         raise InputError(f"regions must be {num_points} whole numbers, one a point, got {tuple(regions.shape)}")
     regions = regions.long().unique(return_inverse=True)[1]

@@ -1,13 +1,7 @@
 """The measures of Shen et al. (2021): pure functions in ``functional``, and torchmetrics twins here."""
 
-from typing import Any
+from pcinterp.imports import lazy_exports
 
-__all__ = ["Correlation", "InteractionStrength", "NonSmoothness", "Sensitivity"]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'pcinterp.metrics' has no attribute {name!r}")
-    from pcinterp.metrics import accumulators  # torchmetrics takes a second to import
-
-    return getattr(accumulators, name)
+__all__, __getattr__, __dir__ = lazy_exports(
+    __name__, dict.fromkeys(("Correlation", "InteractionStrength", "NonSmoothness", "Sensitivity"), "accumulators")
+)

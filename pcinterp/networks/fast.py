@@ -1,15 +1,14 @@
 """How a network offers a faster way to score coalitions. See ``docs/fast_paths.md``."""
 
-import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from pcinterp.ops import Ops, Rows
+from pcinterp.ops import Rows
 from pcinterp.ops.rows import collapse
 
 
@@ -69,35 +68,3 @@ class FastPath(ABC):
     @abstractmethod
     def logits(self, prepared: Any, batch: Packed) -> Tensor:
         """(B, classes)."""
-
-
-def _forward_names(cls: type) -> set[str]:
-    """``forward``, and the attributes that it reaches through the methods of ``cls``."""
-    names, waiting = {"__call__"}, ["forward"]
-    while waiting:
-        names.add(name := waiting.pop())
-        code = getattr(inspect.unwrap(getattr(cls, name, None)), "__code__", None)  # type: ignore[arg-type]
-        waiting += [used for used in getattr(code, "co_names", ()) if used not in names]
-    return {name for name in names if callable(getattr(cls, name, None))}
-
-
-def _overrides_provider(network: nn.Module) -> bool:
-    """Whether a subclass or the instance replaces part of the forward pass of the class that wrote ``fast_path``."""
-    lineage = type(network).__mro__
-    provider = next(cls for cls in lineage if {"fast_path", "stages"} & vars(cls).keys())
-    later = [vars(cls) for cls in lineage[: lineage.index(provider)]] + [vars(network)]
-    return any(_forward_names(provider) & names.keys() for names in later)
-
-
-def _intercepted(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
-
-
-def offered_fast_path(network: Any, ops: Ops, dtype: torch.dtype) -> FastPath | None:
-    """``network.fast_path(ops, dtype)``, unless something has changed the computation that it stands for."""
-    if not isinstance(network, nn.Module) or not hasattr(type(network), "fast_path"):
-        return None
-    if _overrides_provider(network) or any(map(_intercepted, network.modules())):
-        return None
-    with torch.no_grad():
-        return type(network).fast_path(network, ops, dtype)  # type: ignore[attr-defined]

@@ -5,12 +5,12 @@ import sys
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from torch import Tensor, nn
 
 from pcinterp.errors import InputError, blaming, naming, require_choice
+from pcinterp.imports import resolve_local
 from pcinterp.networks.published import import_state, matching_architectures, published_prefixes
 from pcinterp.networks.registry import BACKBONES, build_backbone, resolve_options
 from pcinterp.networks.unpickling import read_content
@@ -36,9 +36,6 @@ class LoadedNetwork:
     adversarial: bool = False
     validation: dict[str, Any] = field(default_factory=dict)  # how its validation clouds were held out
 
-    def __post_init__(self) -> None:
-        vars(self.network).update(classes=self.classes, preprocessing=self.preprocessing)
-
 
 def load_network(
     path: str | PathLike[str], arch: str | None = None, *, weights_key: str | None = None, **options: Any
@@ -58,7 +55,9 @@ def load_network(
         >>> network.preprocessing  # doctest: +SKIP
         {'num_points': 1024, 'normalize': True, 'up': None, 'channels': 6}
     """
-    return open_network(path, arch, options, weights_key).network
+    loaded = open_network(path, arch, options, weights_key)
+    vars(loaded.network).update(classes=loaded.classes, preprocessing=loaded.preprocessing, origin=loaded)
+    return loaded.network
 
 
 def open_network(
@@ -100,9 +99,9 @@ def allow_local_imports() -> None:
 
 def build_custom(factory: str, options: dict[str, Any]) -> nn.Module:
     """Call the ``module:callable`` that the user named."""
-    allow_local_imports()
+    build = resolve_local(factory)
     with blaming(factory, "cannot build the model"):
-        model = resolve_name(factory)(**options)
+        model = build(**options)
     if not isinstance(model, nn.Module):
         raise InputError(f"{factory} must return a torch.nn.Module, got {type(model).__name__}")
     return model

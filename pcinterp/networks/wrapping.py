@@ -1,48 +1,70 @@
 """Adapts anyone's model to the form (B, N, C) -> logits."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from pcinterp.errors import InputError, require_choice
-from pcinterp.networks.fast import FastPath, offered_fast_path
-from pcinterp.ops import Ops
 
-INPUTS = ("bnc", "bcn", "pyg", "pyg_batch")
+INPUTS = ("bnc", "bcn", "pyg_batch", "pyg")
 OUTPUTS = ("logits", "log_probabilities", "probabilities")
+
+Fields = Mapping[str, Sequence[int]]  # the channels of a cloud that make up each attribute of a PyG graph
+
+
+def with_two_classes(logits: Tensor) -> Tensor:
+    """One score a cloud is the log-odds of class 1."""
+    return logits if logits.shape[1] > 1 else torch.cat([torch.zeros_like(logits), logits], 1)
 
 
 class Wrapped(nn.Module):
-    """See :func:`wrap`."""
+    """See :func:`wrap`. A form that was only ``guessed`` may give way to another that the model does take."""
 
-    def __init__(self, model: Callable[..., Any], input: str, output: str | None, select: int | str | None) -> None:
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        input: str,
+        output: str | None = None,
+        select: int | str | None = None,
+        fields: Fields | None = None,
+        guessed: bool = False,
+    ) -> None:
         super().__init__()
-        require_choice("input", input, INPUTS)
+        if not callable(model):
+            raise InputError(f"a network is a module, a function or a checkpoint's path, got a {type(model).__name__}")
+        require_choice("`input`", input, INPUTS)
         if output is not None:
-            require_choice("output", output, OUTPUTS)
+            require_choice("`output`", output, OUTPUTS)
         self.model, self.input, self.output, self.select = model, input, output, select
-        self.owner = getattr(model, "__self__", None)  # a method's module has to go into eval mode too
-        self.training = any(child.training for child in self.children())
+        self.fields, self.guessed = fields, guessed
+        self.training = any(getattr(child, "training", False) for child in self.children())
+
+    def __repr__(self) -> str:
+        return f"wrap({getattr(self.model, '__name__', type(self.model).__name__)}, input={self.input!r})"
+
+    def other_forms(self, inputs: Iterable[str]) -> list["Wrapped"]:
+        """The same model under each of ``inputs``, with the present one first."""
+        others = (input for input in inputs if input != self.input)
+        return [self, *(Wrapped(self.model, input, self.output, self.select, self.fields) for input in others)]
 
     def forward(self, points: Tensor) -> Tensor:
         scores = self._pick(self._call(points))
-        if (
-            not isinstance(scores, Tensor)
-            or scores.dim() > 2
-            or (len(points) > 1 and scores.shape[:1] != points.shape[:1])
-        ):
-            found = tuple(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
-            raise InputError(f"the network must give (clouds, classes) scores, got {found} for {len(points)} clouds")
-        scores = scores.reshape(len(points), -1)  # also undoes a squeeze() in the model
+        shape = tuple(scores.shape) if isinstance(scores, Tensor) else None
+        squeezed = shape is not None and len(points) == 1 and len(shape) < 2
+        if shape is None or not (squeezed or (shape[:1] == (len(points),) and set(shape[2:]) <= {1})):
+            raise InputError(
+                "the network is no classifier: it must give (clouds, classes) scores, "
+                f"but gave {type(scores).__name__ if shape is None else shape} for {len(points)} clouds"
+            )
+        scores = scores.reshape(len(points), -1)
         if self.output == "probabilities":
-            scores = scores.double().clamp(min=torch.finfo(scores.dtype).tiny * torch.finfo(scores.dtype).eps).log()
-        if scores.shape[1] > 1:
-            return scores
-        if self.output in ("probabilities", "log_probabilities"):
+            least = torch.finfo(scores.dtype).tiny * torch.finfo(scores.dtype).eps
+            scores = (scores if scores.is_mps else scores.double()).clamp(min=least).log()
+        if scores.shape[1] == 1 and self.output in ("probabilities", "log_probabilities"):
             scores = scores - (-scores.expm1()).clamp(min=2**-25).log()
-        return torch.cat([torch.zeros_like(scores), scores], 1)  # one score is the log-odds of class 1
+        return with_two_classes(scores)
 
     def _call(self, points: Tensor) -> Any:
         if self.input == "bnc":
@@ -50,53 +72,65 @@ class Wrapped(nn.Module):
         if self.input == "bcn":
             return self.model(points.mT.contiguous())
         clouds, slots, channels = points.shape
-        position = points[..., :3].reshape(-1, 3)
-        extra = points[..., 3:].flatten(0, 1) if channels > 3 else None
+        rows = points.flatten(0, 1)
+        fields = {"pos": range(3), **(_usual_fields(channels) if self.fields is None else self.fields)}
+        values = {name: _columns(rows, columns) for name, columns in fields.items()}
         if self.input == "pyg":
             batch = torch.arange(clouds, device=points.device).repeat_interleave(slots)
-            return self.model(position, batch) if extra is None else self.model(extra, position, batch)
+            extra = values.get("x", _columns(rows, range(3, channels)) if channels > 3 else None)
+            return self.model(values["pos"], batch) if extra is None else self.model(extra, values["pos"], batch)
         from torch_geometric.data import Batch, Data
 
-        graphs = [Data(pos=part) for part in position.split(slots)]
-        if extra is not None:
-            for graph, part in zip(graphs, extra.split(slots), strict=True):
-                graph.x = part
-                graph.normal = part[:, :3] if channels >= 6 else None
+        parts = zip(*(value.split(slots) for value in values.values()), strict=True)
+        graphs = [Data(**dict(zip(values, own, strict=True))) for own in parts]
         return self.model(Batch.from_data_list(graphs).to(points.device))
 
     def _pick(self, result: Any) -> Any:
         if isinstance(result, Mapping):
             key = self.select if self.select is not None else next(iter(result)) if len(result) == 1 else "logits"
             if key not in result:
-                raise InputError(f"the network returns the keys {list(result)}; name the scores with select (--select)")
+                raise InputError(f"the network returns the keys {list(result)}; name the scores with `select`")
             return result[key]
         if isinstance(result, tuple | list):
             index = self.select or 0
             if not isinstance(index, int) or not -len(result) <= index < len(result):
-                raise InputError(f"the network returns {len(result)} values, so select cannot be {index!r}")
+                raise InputError(f"the network returns {len(result)} values, so `select` cannot be {index!r}")
             return result[index]
         return result
 
-    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
-        unchanged = self.input == "bnc" and self.output in (None, "logits")
-        return offered_fast_path(self.model, ops, dtype) if unchanged else None
+
+def _usual_fields(channels: int) -> Fields:
+    return ({"x": range(3, channels)} if channels > 3 else {}) | ({"normal": range(3, 6)} if channels >= 6 else {})
+
+
+def _columns(rows: Tensor, columns: Sequence[int]) -> Tensor:
+    run = range(columns[0], columns[0] + len(columns))
+    return rows[:, run.start : run.stop].contiguous() if list(columns) == list(run) else rows[:, list(columns)]
 
 
 def wrap(
-    model: Callable[..., Any], input: str = "bnc", output: str | None = None, select: int | str | None = None
+    model: Callable[..., Any], input: str | None = None, output: str | None = None, select: int | str | None = None
 ) -> Wrapped:
     """Adapt ``model`` so that it maps clouds (B, N, C) to logits (B, classes).
 
     Args:
         input: ``bnc`` for (B, N, C); ``bcn`` for (B, C, N); ``pyg`` for ``model(pos, batch)``, or
             ``model(x, pos, batch)`` where there are channels past xyz; ``pyg_batch`` for a PyG ``Batch``.
+            Left out, it means ``bnc``, and an analysis tries the others if the model fails on that.
         output: ``logits``, ``log_probabilities`` or ``probabilities``. Left out, it means logits, and an
             analysis refuses scores that are plainly probabilities.
         select: the scores' index in a tuple (default 0) or key in a dict (default the only key, or ``logits``).
 
     A single score a cloud is read as that of class 1 against class 0.
+
+    Example:
+        >>> import torch
+        >>> import pcinterp
+        >>> network = pcinterp.wrap(lambda clouds: (clouds.amax(2), None), input="bcn")
+        >>> network(torch.randn(2, 100, 3)).shape
+        torch.Size([2, 3])
     """
-    return Wrapped(model, input, output, select)
+    return Wrapped(model, input or "bnc", output, select, guessed=input is None)
 
 
 def as_wrapped(network: Callable[..., Any]) -> Wrapped:
@@ -112,6 +146,5 @@ def refuse_undeclared_probabilities(network: Wrapped, logits: Tensor) -> None:
     one_score = logits.shape[1] == 2 and not logits[:, 0].any() and len(logits[:, 1].unique()) > 1
     if in_range and (sum_to_one or one_score):
         raise InputError(
-            "the network's scores look like probabilities; declare them with "
-            'wrap(model, output="probabilities") or --output probabilities (or as logits, if they are)'
+            'the network\'s scores look like probabilities; declare `output="probabilities"` (or logits, if they are)'
         )

@@ -33,6 +33,6 @@ def _triton_runs_on(device: torch.device) -> bool:
     )
 
 
-def backend(device: torch.device) -> Ops:
-    """Every op of :mod:`pcinterp.ops.plain`, for tensors on ``device``."""
-    return import_module(f"pcinterp.ops.{_BACKENDS[backend_name(device)]}")
+def backend(device: torch.device, name: str | None = None) -> Ops:
+    """Every op of :mod:`pcinterp.ops.plain`, for tensors on ``device``; by default the fastest."""
+    return import_module(f"pcinterp.ops.{_BACKENDS[name or backend_name(device)]}")

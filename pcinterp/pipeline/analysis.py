@@ -1,147 +1,197 @@
-"""Plans an analysis, runs it, and gathers the report."""
+"""Plans an analysis of chosen clouds, runs it, and gathers the result."""
 
 import io
-import json
-from collections.abc import Callable, Sequence
-from itertools import chain
-from typing import Any
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import lru_cache, partial
+from pathlib import Path
 
+import numpy as np
 import torch
+from tqdm import tqdm as PlainBar
 from tqdm.auto import tqdm
 
-from pcinterp.errors import InputError, blaming, require_range
-from pcinterp.games.evaluator import Evaluator, log_odds
-from pcinterp.geometry.deformation import DESCRIPTORS, describe
-from pcinterp.pipeline.settings import Settings
-from pcinterp.pipeline.stages import REGION_SHARE, PoseJob, attribution_plan, curve_jobs, curve_plan
+from pcinterp.games.evaluator import Evaluator
+from pcinterp.games.isolation import isolated
+from pcinterp.games.play import Play
+from pcinterp.geometry.deformation import describe
+from pcinterp.logs import duration, log
+from pcinterp.pipeline.curves import FaithfulnessJob, curve_coalitions, curve_jobs
+from pcinterp.pipeline.probes import Posed
+from pcinterp.pipeline.ranks import Ranks
 from pcinterp.pipeline.subject import Subject
-from pcinterp.pipeline.workers import Ranks, complete
-from pcinterp.report import Report, fingerprint
-from pcinterp.report.folder import ResultFolder
+from pcinterp.pipeline.tables import Found, Original, Table
+from pcinterp.pipeline.workers import Piece, Workers
+from pcinterp.presentation.report import Report, write_report
+from pcinterp.report.description import Description
+from pcinterp.report.folder import claimed
+from pcinterp.report.pieces import PieceStore
 from pcinterp.report.records import Attributions, CloudResult, Curve
+from pcinterp.transforms.poses import Block, Poses
 
-
-def _interacting(subjects: Sequence[Subject], settings: Settings) -> list[Subject]:
-    if not settings.interactions:
-        return []
-    firsts = {subject.label: subject for subject in reversed(subjects)}
-    return [s for s in subjects if settings.workload.every_cloud_interacts or firsts[s.label] is s]
-
-
-def _curve_coalitions(subject: Subject) -> int:
-    """The regions' curves count at their budget, as the regions are not known yet."""
-    rings = len(curve_plan(subject).coalitions)
-    return 2 * rings + 2 * (rings // REGION_SHARE) if "rotation" in subject.poses else rings
-
-
-def planned_coalitions(subjects: Sequence[Subject], settings: Settings) -> int:
-    by_pose = sum(len(attribution_plan(s).coalitions) * sum(map(len, s.poses.values())) for s in subjects)
-    return by_pose + sum(map(_curve_coalitions, _interacting(subjects, settings)))
-
-
-def _describe_network(evaluator: Evaluator) -> dict[str, Any]:
-    network = evaluator.network
-    tensors = (
-        tensor.detach().cpu().flatten().view(torch.uint8).numpy()
-        for tensor in chain(network.parameters(), network.buffers())
-    )
-    form = [network.input, network.output or "logits", network.select, *(m.extra_repr() for m in network.modules())]
-    return {
-        "arch": type(network.model).__name__.lower(),
-        "weights": fingerprint(*tensors),
-        "options": {"form": fingerprint(form)},
-    }
+_TIMED_SECONDS = 0.4
+_SECONDS_A_TABLE = 0.05  # to fill it in
 
 
 class Analysis:
-    """Everything that can be checked is checked here, before the long work of :meth:`run`.
+    """Made by :func:`pcinterp.pipeline.builder.prepare`, once everything that can be checked has been."""
 
-    ``network`` and ``data`` add what the caller knows to the report's description.
-    """
-
-    def __init__(
-        self,
-        evaluator: Evaluator,
-        subjects: Sequence[Subject],
-        settings: Settings,
-        network: dict[str, Any] | None = None,
-        data: dict[str, Any] | None = None,
-    ) -> None:
-        names = [subject.name for subject in subjects]
-        if not names:
-            raise InputError("there are no clouds to analyse")
-        if len(set(names)) < len(names):
-            raise InputError(f"two clouds have the name {next(name for name in names if names.count(name) > 1)!r}")
-        self.evaluator, self.subjects, self.settings = evaluator, subjects, settings
-        self.correct, self._clouds = 0, {}
-        for subject in subjects:
-            with blaming(f"cloud {subject.name}", "cannot be scored"):
-                logits = evaluator.whole_logits(subject.cloud[None])[0]
-                require_range("the label", subject.label, 0, len(logits) - 1)
-            self.correct += int(logits.argmax()) == subject.label
-            self._clouds[subject.name] = subject.fingerprint, float(log_odds(logits, subject.label).nan_to_num())
-        self.coalitions = planned_coalitions(subjects, settings)
-        description = {
-            "network": _describe_network(evaluator) | {"route": evaluator.route} | (network or {}),
-            "data": data or {},
-            "settings": settings.describe(),
+    def __init__(self, evaluator: Evaluator, posed: Posed, description: Description) -> None:
+        self.evaluator, self.posed, self.description = evaluator, posed, description
+        self.subjects = list(posed)
+        self.settings = self.subjects[0].settings
+        latest_poses = lru_cache(maxsize=1)(Block.make)  # a block's pieces come one after the other
+        self.originals = {s: Original(s, self.settings.budget_for(s.players)) for s in self.subjects}
+        self.tables = {
+            block: Table(subject, block, latest_poses)
+            for subject, own in posed.items()
+            for poses in own
+            for block in poses.blocks
         }
-        self.description = json.loads(json.dumps(description, default=lambda value: value.item()))
+        self.interacting = self._interacting()
+        self._later = sum(map(curve_coalitions, self.interacting)) + sum(2 * s.players - 2 for s in self.subjects)
 
-    def claim(self, folder: ResultFolder, ranks: Ranks, in_source: Callable[[str], str | None] | None = None) -> None:
-        ranks.first(lambda: folder.claim(self.description, self._clouds, in_source))
+    def _interacting(self) -> list[Subject]:
+        most = self.settings.workload.interacting_clouds
+        if not self.settings.interactions or most is None:
+            return self.subjects * bool(self.settings.interactions)
+        firsts = {subject.label: subject for subject in reversed(self.subjects)}
+        return [subject for subject in self.subjects if firsts[subject.label] is subject][:most]
 
-    def run(self, ranks: Ranks, folder: ResultFolder | None = None, progress: bool = False) -> Report:
-        """Every rank gets the whole report. A claimed ``folder`` keeps the pieces and gets the result files."""
-        evaluator, shown = self.evaluator, progress and ranks.rank == 0
-        with tqdm(
-            total=self.coalitions,
-            unit=" coalitions",
-            unit_scale=True,
-            smoothing=0,
-            file=None if shown else io.StringIO(),
-        ) as bar:
-            pose_jobs = {s: {name: PoseJob(evaluator, s, name) for name in s.poses} for s in self.subjects}
-            pieces = [piece for jobs in pose_jobs.values() for job in jobs.values() for piece in job.pieces]
-            done = complete(pieces, ranks, folder, bar)
-            found = {s: {name: job.result(done) for name, job in jobs.items()} for s, jobs in pose_jobs.items()}
+    def _first_pieces(self) -> list[Piece]:
+        """Cloud by cloud, so that a call of the network can join them."""
+        by_subject = {subject: list(original.pieces) for subject, original in self.originals.items()}
+        for table in self.tables.values():
+            by_subject[table.subject] += table.pieces
+        return list({piece.key: piece for pieces in by_subject.values() for piece in pieces}.values())
 
-            interacting = _interacting(self.subjects, self.settings)
-            jobs = [job for s in interacting for job in curve_jobs(evaluator, s, found[s].get("rotation"))]
-            pieces = [piece for job in jobs for piece in job.pieces]
-            bar.total = bar.n + sum(piece.coalitions for piece in pieces)
-            done = complete(pieces, ranks, folder, bar)
-        curves: dict[Subject, dict[str, Curve]] = {subject: {} for subject in self.subjects}
-        for job in jobs:
-            curves[job.subject] |= job.result(done)
-        report = Report(self.description, [_cloud_result(s, found[s], curves[s]) for s in self.subjects])
-        if folder:
-            ranks.first(lambda: report.write(folder.path))
+    @property
+    def coalitions(self) -> int:
+        """About how many forward passes it takes."""
+        return sum(piece.size for piece in self._first_pieces()) + self._later
+
+    def seconds(self, coalitions: int, ranks: int = 1) -> float:
+        """About how long so many passes take, from timing a few."""
+        subject = self.subjects[0]
+        usual, count, rates = self.originals[subject].plan.coalitions, 8, list[float]()
+        while not rates or (count <= coalitions / 300 and count / rates[-1] < 2 * _TIMED_SECONDS):
+            sample = usual[((torch.arange(count) + 0.5) * len(usual) / count).long()]
+            start = time.perf_counter()
+            self.evaluator.logits([Play.every(subject.points[None], subject.regions, sample)])
+            rates.append(count / (time.perf_counter() - start))
+            count *= 4
+        return (coalitions / max(rates) + _SECONDS_A_TABLE * len(self.tables)) / ranks
+
+    def run(self, ranks: Ranks, out: Path | None = None, progress: bool = False, announce: bool = True) -> Report:
+        """Every rank gets the whole report. ``out`` keeps the finished pieces, and gets the result files."""
+        with ExitStack() as stack:
+            store = None
+            if out:
+                owner = ranks.first(lambda: stack.enter_context(claimed(out, self.description)).owner)
+                store = PieceStore(out, owner)
+            workers = Workers(self.evaluator, ranks, store)
+            left = workers.missing(self._first_pieces())
+            to_do = sum(piece.size for piece in left) + self._later
+            if announce and ranks.rank == 0:
+                self._announce(to_do, workers.reused, ranks.size)
+            with _bar(to_do, progress and ranks.rank == 0) as bar:
+                workers.complete(left, bar)
+                clouds = self._finish(workers, self._attributions(workers, bar), bar)
+            if workers.reused and ranks.rank == 0:
+                share = workers.reused / (workers.reused + workers.scored)
+                log.info("Reused %s stored coalitions, %.0f%% of the work.", f"{workers.reused:,}", 100 * share)
+            description = self.description | {"coalitions": workers.reused + workers.scored}
+            description["network"] = description["network"] | {"route": self.evaluator.route}
+            report = Report(description, clouds)
+            if out:
+                ranks.first(lambda: write_report(report, out, list(workers.done)))
         return report
 
+    def _announce(self, to_do: int, stored: int, ranks: int) -> None:
+        for warning in self.description["warnings"]:
+            log.warning("%s", warning)
+        clouds = f"{len(self.subjects)} cloud{'s' * (len(self.subjects) > 1)}"
+        log.info(
+            "Preset %s on %s plans about %s coalitions%s, by %s, on %d × %s. That takes %s.",
+            *(self.settings.preset, clouds, f"{to_do:,}", f" beyond {stored:,} that are stored" * bool(stored)),
+            *(self.evaluator.describe_route(), ranks, self.evaluator.device.type, duration(self.seconds(to_do, ranks))),
+        )
 
-def _cloud_result(subject: Subject, found: dict[str, Attributions], curves: dict[str, Curve]) -> CloudResult:
-    transforms = {name: attributions for name, attributions in found.items() if name != "original"}
-    places = {
-        name: [a.parameters.argmax(), a.parameters.argmin()] for name, a in transforms.items() if name in DESCRIPTORS
-    }
-    if "rotation" in transforms:
-        places["rotation"] = [transforms["rotation"].worst]  # type: ignore[list-item]
-    shown = {
-        name: torch.cat([subject.poses[name][i : i + 1] for i in chosen])[..., :3].numpy()
-        for name, chosen in places.items()
-    }
-    geometry = subject.cloud, subject.regions, subject.adjacency, describe(subject.cloud, subject.regions)
-    points, regions, adjacency, descriptors = (part.numpy() for part in geometry)
-    return CloudResult(
-        subject.name,
-        subject.label,
-        points,
-        regions,
-        adjacency,
-        descriptors,
-        found["original"],
-        transforms,
-        curves,
-        shown,
+    def _attributions(self, workers: Workers, bar: tqdm) -> dict[Block, Found]:
+        """A table that is not yet precise enough asks for more, and is estimated again."""
+        device = torch.device("cpu") if self.evaluator.device.type == "mps" else self.evaluator.device  # needs float64
+        found: dict[Block, Found] = {}
+        waiting = list(self.tables.values())
+        while waiting:
+            with isolated(torch.nn.Module(), device):
+                estimates = workers.ranks.map([partial(table.estimate, workers.done, device) for table in waiting])
+            found |= {table.block: estimate for table, estimate in zip(waiting, estimates, strict=True)}
+            waiting = [table for table in waiting if found[table.block].wanted_passes]
+            for table in waiting:
+                table.extend(found[table.block].wanted_passes or 0)
+            if waiting:
+                workers.complete(workers.missing([piece for table in waiting for piece in table.pieces]), bar)
+        return found
+
+    def _finish(self, workers: Workers, found: dict[Block, Found], bar: tqdm) -> list[CloudResult]:
+        originals = {s: _original(original.estimate(workers.done)) for s, original in self.originals.items()}
+        transforms = {s: {p.transform.name: _attributions(p, found) for p in own} for s, own in self.posed.items()}
+        checks = {s: FaithfulnessJob(s, self.originals[s], originals[s].shapley[0]) for s in self.subjects}
+        rotations = {s: poses for s, own in self.posed.items() for poses in own if poses.transform.name == "rotation"}
+        jobs = [job for s in self.interacting for job in curve_jobs(s, transforms[s].get("rotation"), rotations.get(s))]
+        workers.complete(workers.missing([piece for job in [*jobs, *checks.values()] for piece in job.pieces]), bar)  # type: ignore[attr-defined]
+
+        curves: dict[Subject, dict[str, Curve]] = {subject: {} for subject in self.subjects}
+        for job, result in zip(
+            jobs, workers.ranks.map([partial(job.result, workers.done) for job in jobs]), strict=True
+        ):
+            curves[job.subject] |= result
+        return [
+            CloudResult(
+                s.name,
+                s.label,
+                points=s.points.numpy(),
+                regions=s.regions.numpy(),
+                adjacency=s.adjacency.numpy(),
+                descriptors=describe(s.points, s.regions).numpy(),
+                original=originals[s],
+                transforms=transforms[s],
+                curves=curves[s],
+                shown=_shown(self.posed[s], transforms[s]),
+                faithfulness=checks[s].result(workers.done),
+            )
+            for s in self.subjects
+        ]
+
+
+def _bar(total: int, shown: bool) -> tqdm:
+    """In a log file, it adds a line only every half minute."""
+    pause = 0.1 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
+    options = {"unit": " coalitions", "unit_scale": True, "smoothing": 0, "leave": False}
+    bar = tqdm if shown else PlainBar
+    return bar(total=total, file=None if shown else io.StringIO(), mininterval=pause, delay=pause, **options)
+
+
+def _original(found: Found) -> Attributions:
+    return Attributions(np.zeros((1, 1)), np.zeros(1), **found.columns, pictured=np.zeros(0, int))
+
+
+def _attributions(poses: Poses, found: dict[Block, Found]) -> Attributions:
+    parts = [found[block].columns for block in poses.blocks]
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    worst, matrices = int(columns["full"].argmin()), poses.matrices
+    pictured = [worst] if matrices is not None else poses.transform.pictured(poses.strength, worst)
+    return Attributions(
+        poses.parameters.numpy(),
+        poses.strength.numpy(),
+        **columns,
+        pictured=np.array(pictured),
+        imprint=poses.imprint.numpy(),
+        matrices=None if matrices is None else matrices.numpy(),
     )
+
+
+def _shown(posed: Sequence[Poses], found: dict[str, Attributions]) -> dict[str, np.ndarray]:
+    return {p.transform.name: p.at(found[p.transform.name].pictured.tolist())[..., :3].numpy().copy() for p in posed}

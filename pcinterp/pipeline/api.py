@@ -1,87 +1,197 @@
 """``pcinterp.analyze``."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Number
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from pcinterp.errors import InputError
-from pcinterp.games.evaluator import Evaluator
-from pcinterp.geometry.poses import TRANSFORMS, Transform
-from pcinterp.geometry.regions import as_tensor
-from pcinterp.pipeline.analysis import Analysis
+from pcinterp.errors import InputError, blaming
+from pcinterp.logs import silenced
+from pcinterp.pipeline.builder import prepare
+from pcinterp.pipeline.opening import is_path
+from pcinterp.pipeline.ranks import Ranks
+from pcinterp.pipeline.request import DataRequest, Network, NetworkRequest, Request
 from pcinterp.pipeline.settings import Settings
-from pcinterp.pipeline.subject import Subject
-from pcinterp.pipeline.workers import Ranks
-from pcinterp.report import Report
-from pcinterp.report.folder import ResultFolder
-
-
-def make_settings(preset: str, transforms: Any = None, **options: Any) -> Settings:
-    """``transforms`` lists built-in names and users' functions, or maps names to functions."""
-    listed = TRANSFORMS if transforms is None else [transforms] if isinstance(transforms, str) else transforms
-    if not isinstance(listed, Mapping):
-        listed = {
-            item if isinstance(item, str) else getattr(item, "__name__", type(item).__name__).strip("<>"): item
-            for item in listed
-        }
-        if not isinstance(transforms, str | None) and len(listed) < len(set(transforms)):
-            raise InputError("two transforms have the same name; give them as a dict from names to functions")
-    custom = {name: item for name, item in listed.items() if callable(item)}
-    return Settings(preset, [name for name in listed if name not in custom], custom, **options)
+from pcinterp.presentation.report import Report
+from pcinterp.transforms.catalogue import Transforms, resolve_transforms
 
 
 def analyze(
-    network: Callable[..., Any],
-    points: Any,
-    labels: Any,
+    network: Network | None,
+    data: Any = None,
+    labels: Any = None,
     preset: str = "quick",
     *,
+    out: str | PathLike[str] | None = None,
+    # The network
+    arch: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    model: str | None = None,
+    weights_key: str | None = None,
+    input: str | None = None,
+    output: str | None = None,
+    select: int | str | None = None,
+    class_names: Sequence[str] | str | PathLike[str] | None = None,
+    # The data
+    split: str = "test",
+    variant: str | None = None,
+    points: int | None = None,
+    normalize: bool | None = None,
+    channels: int | None = None,
+    up: str | None = None,
+    network_up: str | None = None,
+    label: int | str | None = None,
+    clouds: int | None = None,
     names: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
+    exclude_classes: Sequence[str] | None = None,
+    correct_only: bool = False,
+    allow_low_accuracy: bool = False,
+    # The measures
+    transforms: Transforms | None = None,
+    poses: Any = None,
     regions: Any = None,
-    transforms: Sequence[str | Transform] | Mapping[str, str | Transform] | None = None,
-    out: str | PathLike[str] | None = None,
-    progress: bool = False,
+    num_regions: int = 32,
+    normals: bool | None = None,
+    budget: int | None = None,
+    full_table: bool = False,
+    interactions: bool = True,
+    interaction_budget: int | None = None,
+    estimator: str = "kriging",
+    seed: int = 0,
+    # The hardware
+    accelerator: str | torch.device = "auto",
     distributed: bool = False,
-    **settings: Any,
+    fast: bool = True,
+    precision: str = "auto",
+    chunk_size: int | None = None,
+    progress: bool = False,
 ) -> Report:
-    """Measure every cloud given, as it is: nothing is renormalised.
+    """Measure how much a network's attributions move when its input is turned, shifted, scaled or deformed.
+
+    Each keyword is also the flag of ``pcinterp analyze`` with that name.
 
     Args:
-        network: maps (B, N, C) to logits; see :func:`pcinterp.wrap` for other forms.
-        points: (B, N, C), or a list of clouds (N, C), with xyz first.
-        labels: the class that each cloud is scored for.
-        preset: ``quick``, ``paper`` or ``monitor``; it sets the poses and the default budgets.
-        regions: a partition (N,) for each cloud, such as part labels; by default ``num_regions`` are made.
-        transforms: names of built-in ones, and functions from a cloud (N, C) to its poses (P, N, C).
+        network: a checkpoint's path, or a module or function from (B, N, C) to logits.
+        data: one cloud (N, C), a batch (B, N, C) or a list of clouds, which are all measured just as they are; a
+            Dataset or DataLoader of torch or PyG; or a path or ``"shapes"``, prepared as the network was trained.
+        labels: the class that each cloud is scored for, by number or name; by default the data's own, or else the
+            predicted one.
+        preset: ``quick``, ``paper`` or ``monitor``. All measure the same poses, and differ in precision and clouds.
         out: a folder for the results, which also lets an interrupted call carry on.
+        arch: the backbone, where a checkpoint does not tell.
+        options: settings that a checkpoint does not hold, such as ``{"k": 40}``, or the arguments of ``model``.
+        model: ``module:callable``, which builds your own model for the checkpoint.
+        weights_key: which weights to take, where a checkpoint holds several sets.
+        input: what your model takes; see :func:`pcinterp.wrap`.
+        output: what it gives.
+        select: where its scores are, in a tuple or dict.
+        class_names: the network's classes in order, a data set's name, or a file that lists them.
+        split: ``test``, ``val`` or ``train``, of data on disk.
+        variant: which one, where the data has several.
+        points: points a cloud; 0 keeps each cloud's own.
+        normalize: centre the clouds and scale them to the unit ball.
+        channels: channels a point: 3, or 6 with normals.
+        up: the data's up axis, ``x``, ``y`` or ``z``.
+        network_up: the up axis of the network's training data.
+        label: one label for all the clouds.
+        clouds: how many, class by class in turn; by default 10 to 40, or all that are given as arrays.
+        names: only these clouds. For arrays, it gives them their names.
+        classes: only these classes. For arrays, with no ``class_names``, it names the network's classes.
+        exclude_classes: not these classes.
+        correct_only: only clouds that are classified correctly.
+        allow_low_accuracy: go on when the accuracy on data from disk suggests a mistake.
+        transforms: names of built-in ones, :class:`pcinterp.Transform` objects, or functions from a cloud (N, C) to
+            its poses (P, N, C); as a dict, with names of your choice. By default the paper's six.
+        poses: changes to the built-in transforms, as a dict or a :class:`pcinterp.PoseGrid`.
+        regions: how many regions a cloud, or a partition (N,) for each cloud, such as part labels.
+        num_regions: the same as a number in ``regions``.
+        normals: whether channels 3 to 5 turn with the cloud; by default, if they are unit vectors.
+        budget: coalitions a pose in the table of values; by default 32 a region.
+        full_table: play all of that table, rather than a part from which the rest is filled in.
+        interactions: also measure the interaction curves.
+        interaction_budget: coalitions a curve.
+        estimator: ``kriging``, or the paper's ``permutation``, which plays the full table.
+        seed: chooses the coalitions.
+        accelerator: the device for a checkpoint; ``auto`` is CUDA if there is one. A module stays where it is.
         distributed: share the work among the ranks of ``torch.distributed``, which must all make this call.
-        **settings: ``num_regions``, ``budget`` (coalitions a pose), ``interactions``, ``interaction_budget``,
-            ``seed``, ``estimator``, ``poses`` (fields of :class:`pcinterp.PoseGrid`), ``normals`` (whether channels
-            3 to 5 turn with the cloud; by default, if they are unit vectors), ``fast``, ``precision``, ``chunk_size``.
+        fast: use a fast path, if there is one that gives the same numbers.
+        precision: ``auto`` allows float16 products on CUDA; ``float32`` does not.
+        chunk_size: the most clouds in one forward pass.
+        progress: show a progress bar.
+
+    Example:
+        >>> import torch
+        >>> import pcinterp
+        >>> def network(clouds):  # scores that only depend on the cloud's shape
+        ...     return (clouds - clouds.mean(1, keepdim=True)).amax(1)
+        >>> report = pcinterp.analyze(network, torch.randn(2, 64, 3), regions=5, transforms=["translation"])
+        >>> report.summary()["sensitivity"]["translation"]["mean"] < 1e-5
+        True
     """
-    resolved = make_settings(preset, transforms, **settings)
-    if getattr(points, "ndim", 3) != 3:
-        raise InputError(
-            f"points must be (clouds, points, channels) or a list of clouds, got the shape {tuple(points.shape)}"
-        )
-    numbers = as_tensor(labels).flatten()
-    if (numbers != numbers.long()).any():
-        raise InputError(f"labels must be whole numbers, got {numbers.tolist()}")
-    names = [f"cloud_{i}" for i in range(len(points))] if names is None else names
-    regions = [None] * len(points) if regions is None else regions
-    for name, given in (("labels", numbers), ("names", names), ("regions", regions)):
-        if len(given) != len(points):
-            raise InputError(f"there are {len(points)} clouds but {len(given)} {name}")
-    subjects = [Subject(str(names[i]), points[i], int(numbers[i]), resolved, regions[i]) for i in range(len(points))]
-    device = points.device if isinstance(points, Tensor) else None
-    evaluator = Evaluator(network, resolved.fast, resolved.precision, resolved.chunk_size, device)
-    analysis = Analysis(
-        evaluator, subjects, resolved, data={"classes": None if classes is None else list(map(str, classes))}
+    if data is None and not isinstance(points, Number | None):  # the clouds themselves may be given by this name
+        data, points = points, None
+    if data is None:
+        raise InputError("give the data to analyse")
+    if not is_path(data) and class_names is None and classes is not None:
+        class_names, classes = [str(name) for name in classes], None
+    if isinstance(regions, Number):
+        num_regions, regions = regions, None  # type: ignore[assignment]
+
+    ranks = Ranks(distributed)
+    opens_a_file = bool(model) or is_path(network)
+    device = _device(accelerator, ranks) if opens_a_file else data.device if isinstance(data, Tensor) else None
+    request = Request(
+        NetworkRequest(network, arch, options or {}, model, weights_key, input, output, select, class_names, device),
+        DataRequest(
+            data,
+            labels=label if labels is None else labels,
+            partitions=regions,
+            split=split,
+            variant=variant,
+            points=points,
+            normalize=normalize,
+            channels=channels,
+            up=up,
+            network_up=network_up,
+            clouds=clouds,
+            names=names,
+            classes=classes,
+            exclude_classes=exclude_classes,
+            correct_only=correct_only,
+            allow_low_accuracy=allow_low_accuracy,
+        ),
+        Settings(
+            preset,
+            resolve_transforms(transforms, poses),
+            num_regions=num_regions,
+            budget=budget,
+            full_table=full_table,
+            interactions=interactions,
+            interaction_budget=interaction_budget,
+            seed=seed,
+            estimator=estimator,
+            normals=normals,
+            fast=fast,
+            precision=precision,
+            chunk_size=chunk_size,
+        ),
     )
-    ranks, folder = Ranks(distributed), None if out is None else ResultFolder(out)
-    if folder:
-        analysis.claim(folder, ranks)
-    return analysis.run(ranks, folder, progress)
+    with silenced(ranks.rank > 0):
+        return ranks.own(lambda: prepare(request)).run(ranks, None if out is None else Path(out), progress)
+
+
+def _device(accelerator: str | torch.device, ranks: Ranks) -> torch.device:
+    if accelerator == "auto":
+        accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+    with blaming("`accelerator`", "not a kind of device"):
+        device = torch.device(accelerator)
+    if not torch.get_device_module(device).is_available():
+        raise InputError(f"`accelerator`: there is no {device.type} device")
+    if device.type == "cuda" and device.index is None and ranks.size > 1:
+        return torch.device("cuda", torch.distributed.get_node_local_rank(ranks.rank) % torch.cuda.device_count())
+    return device

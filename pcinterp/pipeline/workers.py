@@ -1,95 +1,109 @@
-"""Shares pieces of work among ranks, and keeps each finished piece."""
+"""Scores pieces of work: on many ranks, in large calls, and only those that are not stored already."""
 
-import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
+import numpy as np
 import torch
-import torch.distributed as dist
 
-from pcinterp.errors import InputError
 from pcinterp.files import Arrays
-from pcinterp.report.folder import ResultFolder
+from pcinterp.games.evaluator import Evaluator, log_odds
+from pcinterp.games.play import Play
+from pcinterp.pipeline.ranks import Ranks, share_out
+from pcinterp.report.pieces import PieceStore
 
-T = TypeVar("T")
+PIECE_SIZE = 1024
+_CALL_SIZES = {"cpu": 16_384, "other": 131_072}  # the dense path on a CPU takes one piece at a time
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Piece:
-    key: str  # a fingerprint of everything that the result depends on, within its folder
-    coalitions: int
-    compute: Callable[[], Arrays]
+    """Its result has ``values`` (labels, size) and ``predicted`` (size,)."""
+
+    key: str  # a fingerprint of the cloud, poses, coalitions and labels
+    size: int
+    labels: Sequence[int]
+    play: Callable[[], Play]
 
 
-class Ranks:
-    """The processes of the default process group, or this one alone."""
-
-    def __init__(self, distributed: bool) -> None:
-        active = distributed and dist.is_available() and dist.is_initialized()
-        self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if active else (0, 1)
-
-    def each(self, work: Callable[[], T]) -> list[T]:
-        """Every rank's result. A failure on one rank is raised on all, so that none is left waiting."""
-        if self.size == 1:
-            return [work()]
-        failure: Exception | None = None
-        try:
-            outcome: tuple[Any, Exception | None] = work(), None
-        except Exception as error:
-            failure = error
-            outcome = None, error if isinstance(error, InputError) else RuntimeError(f"rank {self.rank}: {error!r}")
-        outcomes: list[Any] = [None] * self.size
-        with torch.inference_mode(False):
-            dist.all_gather_object(outcomes, outcome)
-        if failure := failure or next((error for _, error in outcomes if error), None):
-            raise failure
-        return [result for result, _ in outcomes]
-
-    def own(self, work: Callable[[], T]) -> T:
-        """This rank's result, once ``work`` has succeeded on all."""
-        results: list[T] = []
-        self.each(lambda: results.append(work()))
-        return results[0]
-
-    def first(self, work: Callable[[], T]) -> T:
-        """The result of ``work`` on rank 0, which alone runs it."""
-        return self.each(lambda: work() if self.rank == 0 else None)[0]  # type: ignore[return-value]
+def spans(count: int) -> list[slice]:
+    return [slice(start, min(start + PIECE_SIZE, count)) for start in range(0, count, PIECE_SIZE)]
 
 
-def share_out(pieces: Sequence[Piece], ranks: int) -> list[list[Piece]]:
-    """Largest first, each to the rank that has least."""
-    loads, ranks_of = [(0, rank) for rank in range(ranks)], {}
-    for piece in sorted(pieces, key=lambda piece: -piece.coalitions):
-        load, ranks_of[piece.key] = loads[0]
-        heapq.heapreplace(loads, (load + piece.coalitions, ranks_of[piece.key]))
-    return [[piece for piece in pieces if ranks_of[piece.key] == rank] for rank in range(ranks)]
+def score(evaluator: Evaluator, pieces: Sequence[Piece]) -> dict[str, Arrays]:
+    """One call of the network, and one wait for its device."""
+    columns = []
+    for piece, logits in zip(pieces, evaluator.logits([piece.play() for piece in pieces]), strict=True):
+        columns += [*(log_odds(logits, label).float() for label in piece.labels), logits.argmax(1).float()]
+    flat = torch.cat(columns).cpu().numpy()
+    blocks = np.split(flat, np.cumsum([piece.size * (len(piece.labels) + 1) for piece in pieces])[:-1])
+    rows = (block.reshape(-1, piece.size) for piece, block in zip(pieces, blocks, strict=True))
+    return {
+        piece.key: {"values": own[:-1], "predicted": own[-1].astype(np.int32)}
+        for piece, own in zip(pieces, rows, strict=True)
+    }
 
 
-def complete(pieces: Sequence[Piece], ranks: Ranks, folder: ResultFolder | None, progress: Any) -> dict[str, Arrays]:
-    """The result of every piece, on every rank. ``progress`` is a tqdm bar over coalitions."""
-    pieces = list({piece.key: piece for piece in pieces}.values())
-    done = ranks.first(
-        lambda: {piece.key: folder.read(piece.key) for piece in pieces if folder and folder.has(piece.key)}
-    )
-    left = [piece for piece in pieces if piece.key not in done]
-    progress.total -= sum(piece.coalitions for piece in pieces if piece.key in done)
-    own = share_out(left, ranks.size)[ranks.rank]
-    pace = sum(piece.coalitions for piece in left) / max(sum(piece.coalitions for piece in own), 1)
+class Workers:
+    """``done`` holds the result of every piece so far, on every rank."""
 
-    def work() -> dict[str, Arrays]:
-        results = {}
-        for piece in own:
-            results[piece.key] = piece.compute()
-            if folder:
-                folder.write(piece.key, results[piece.key])
-            progress.update(min(round(piece.coalitions * pace), progress.total - progress.n))
-        return results
+    def __init__(self, evaluator: Evaluator, ranks: Ranks, store: PieceStore | None) -> None:
+        self.evaluator, self.ranks, self.store = evaluator, ranks, store
+        self.done: dict[str, Arrays] = {}
+        self.reused = self.scored = 0
 
-    for results in ranks.each(work):
-        done |= results
-    if folder and ranks.rank == 0:  # other nodes may have disks of their own
-        for piece in left:
-            if not folder.has(piece.key):
-                folder.write(piece.key, done[piece.key])
-    return done
+    def missing(self, pieces: Sequence[Piece]) -> list[Piece]:
+        """Those that are neither done nor stored."""
+        left = {piece.key: piece for piece in pieces if piece.key not in self.done}
+        if store := self.store:
+            stored = self.ranks.first(lambda: store.read(left))
+            self.reused += sum(left.pop(key).size for key in stored)
+            self.done |= stored
+        return list(left.values())
+
+    def complete(self, left: Sequence[Piece], progress: Any) -> None:
+        """``progress`` is a tqdm bar over coalitions."""
+        total = sum(piece.size for piece in left)
+        own = left[share_out([piece.size for piece in left], self.ranks.size)[self.ranks.rank]]
+        pace = total / max(sum(piece.size for piece in own), 1)
+        progress.total = max(progress.total, progress.n + total)
+
+        def work() -> dict[str, Arrays]:
+            results: dict[str, Arrays] = {}
+            with ThreadPoolExecutor(1) as writer:  # the disk works while the network does
+                writing = None
+                for call in self._calls(own):
+                    results |= (fresh := score(self.evaluator, call))
+                    if writing:
+                        writing.result()
+                    writing = self.store and writer.submit(self.store.write, fresh)
+                    progress.update(min(round(sum(piece.size for piece in call) * pace), progress.total - progress.n))
+                if writing:
+                    writing.result()
+            return results
+
+        for results in self.ranks.each(work):
+            self.done |= results
+        self.scored += total
+        if self.store and self.ranks.size > 1:
+            self.ranks.first(lambda: self._keep_the_others({piece.key for piece in left}))
+
+    def _keep_the_others(self, keys: set[str]) -> None:
+        """Other nodes may have disks of their own."""
+        assert self.store
+        if absent := keys - self.store.read(keys).keys():
+            self.store.write({key: self.done[key] for key in sorted(absent)})
+
+    def _calls(self, pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
+        """The first calls are small, so that progress shows and is saved soon."""
+        on_cpu, call, size, limit = self.evaluator.device.type == "cpu", [], 0, PIECE_SIZE
+        for piece in pieces:
+            call.append(piece)
+            if (size := size + piece.size) >= limit:
+                yield call
+                largest = _CALL_SIZES["cpu" if on_cpu else "other"] if self.evaluator.collapsed or not on_cpu else 1
+                call, size, limit = [], 0, min(4 * limit, largest)
+        if call:
+            yield call

@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
-from scipy.special import stdtrit
 
 from pcinterp.errors import InputError
 from pcinterp.files import atomic, write_text
@@ -15,49 +14,38 @@ from pcinterp.presentation import figures
 from pcinterp.presentation.html import page
 from pcinterp.presentation.published import published
 from pcinterp.presentation.tables import CURVE_NAMES, TITLES, Table, curve_table, number, printable
-from pcinterp.report import Report, fingerprint
-from pcinterp.report.records import MEASURES, CloudResult, sampling_error
+from pcinterp.report.pairing import by_content, least_difference, mismatches
+from pcinterp.report.records import MEASURES
+from pcinterp.report.result import Result
 from pcinterp.report.sheets import Row, to_csv
+from pcinterp.report.summary import figures_by_cloud, paired_difference
 
 
-def _by_content(report: Report) -> dict[str, CloudResult]:
-    return {fingerprint(cloud.points, cloud.regions): cloud for cloud in report.clouds}
-
-
-def _paired(base: Report, other: Report, measure: str, transform: str) -> Row:
-    """The mean difference on the clouds that both hold, with its sampling error and its 95% margin across clouds."""
-    theirs = _by_content(other)
-    pairs = [(cloud, theirs[key]) for key, cloud in _by_content(base).items() if key in theirs]
-    gaps = [b.measures[transform][measure] - a.measures[transform][measure] for a, b in pairs]
-    gaps = [gap.reshape(len(gap), -1).mean(1) for gap in gaps if np.isfinite(gap).all()]
-    row: Row = {"clouds": len(gaps), "difference": None, "stderr": None, "margin": None}
-    if gaps:
-        mean = np.mean(gaps, 0)
-        row |= {"difference": float(mean[0]), "stderr": float(sampling_error(mean))}
-    if len(gaps) > 1:
-        row["margin"] = float(np.std(gaps, 0, ddof=1)[0] / len(gaps) ** 0.5 * stdtrit(len(gaps) - 1, 0.975))
-    return row
+def _paired(base: Result, other: Result, measure: str, transform: str) -> Row:
+    """The mean difference on the clouds that both hold."""
+    theirs = by_content(other)
+    pairs = [(cloud, theirs[key]) for key, cloud in by_content(base).items() if key in theirs]
+    if not pairs:
+        return paired_difference(np.zeros((0, 1))) | {"margin": None}
+    first, second = (figures_by_cloud(clouds, measure, transform) for clouds in zip(*pairs, strict=True))
+    row = paired_difference(second - first, least_difference(base, other) * abs(np.nan_to_num(first[:, 0]).mean()))
+    return row | {"margin": row["interval"] and row["interval"][1] - row["difference"]}
 
 
 def _clear(row: Row) -> bool:
-    return row["margin"] is not None and abs(row["difference"]) > max(row["margin"], 1.96 * row["stderr"])
+    return row["clear"]
 
 
 class Comparison:
     """Differences are taken from the first result."""
 
-    def __init__(self, reports: dict[str, Report]) -> None:
+    def __init__(self, reports: dict[str, Result]) -> None:
         (self.base, first), *others = reports.items()
         self.reports, self.summaries = reports, {name: report.summary() for name, report in reports.items()}
         self.transforms = [name for name in first.transforms if all(name in r.transforms for r in reports.values())]
         for name, report in others:
-            ours, theirs = (r.settings["poses"] | {"num_regions": r.settings["num_regions"]} for r in (first, report))
-            if key := next((key for key in ours if ours[key] != theirs[key]), None):
-                presets = " and ".join(r.settings["preset"] for r in (first, report))
-                raise InputError(
-                    f"{self.base} and {name} cannot be ranked, as sensitivity depends on the poses and regions, "
-                    f"and theirs differ (presets {presets}; {key} {ours[key]} and {theirs[key]})"
-                )
+            if mismatch := next(mismatches(first, report), None):
+                raise InputError(f"{self.base} and {name} cannot be ranked, as {mismatch}")
         if not self.transforms:
             raise InputError("these results have no transform in common")
         self.differences: list[Row] = [

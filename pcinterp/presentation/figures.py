@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from pcinterp.geometry.deformation import DESCRIPTORS
 from pcinterp.presentation.tables import CURVE_NAMES
-from pcinterp.report import Report
+from pcinterp.report.result import Result
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's palette
 _STYLE: Any = {
@@ -62,11 +62,11 @@ def _scatter(axes: Axes, x: np.ndarray, y: np.ndarray, title: str) -> None:
     axes.locator_params(nbins=5)
 
 
-def _by_region(report: Report, transform: str, measure: str) -> list[np.ndarray]:
+def _by_region(report: Result, transform: str, measure: str) -> list[np.ndarray]:
     return [cloud.measures[transform][measure][0] for cloud in report.clouds]
 
 
-def against_attribution(report: Report) -> Figure:
+def against_attribution(report: Result) -> Figure:
     figure, panels = _panels(len(report.transforms))
     for axes, transform in zip(panels, report.transforms, strict=True):
         shares = [strength / (strength.sum() or np.nan) for strength in _by_region(report, transform, "strength")]
@@ -75,7 +75,7 @@ def against_attribution(report: Report) -> Figure:
     return figure
 
 
-def against_shape(report: Report, transform: str) -> Figure:
+def against_shape(report: Result, transform: str) -> Figure:
     figure, panels = _panels(3)
     descriptors = np.concatenate([cloud.descriptors for cloud in report.clouds]).T
     for axes, name, values, kind in zip(panels, DESCRIPTORS, descriptors, ("edges", "surfaces", "masses"), strict=True):
@@ -107,7 +107,7 @@ def interaction_curves(panels: dict[str, dict[str, Any]]) -> Figure:
     return figure
 
 
-def report_curves(report: Report) -> Figure | None:
+def report_curves(report: Result) -> Figure | None:
     curves = [(key, curve) for key, curve in report.summary()["interaction"].items() if curve["clouds"]]
     panels: dict[str, dict[str, Any]] = {}
     for key, curve in curves:

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from pcinterp.presentation.tables import number, printable
-from pcinterp.report import Report
+from pcinterp.report.result import Result
 from pcinterp.report.summary import pool
 
 
-def _weakest(report: Report, entries: dict[str, dict]) -> list[str]:
+def _weakest(report: Result, entries: dict[str, dict]) -> list[str]:
     ranked = sorted(entries, key=lambda name: -entries[name]["mean"])
     weakest, top = ranked[0], entries[ranked[0]]
     sentences = [f"Attributions move most under {weakest}: sensitivity {number(top['mean'], top['stderr'])}."]
@@ -29,7 +29,7 @@ def _weakest(report: Report, entries: dict[str, dict]) -> list[str]:
     return sentences
 
 
-def findings(report: Report) -> list[str]:
+def findings(report: Result) -> list[str]:
     summary = report.summary()
     entries = {name: entry for name, entry in summary["sensitivity"].items() if entry["mean"] is not None}
     sentences = _weakest(report, entries) if entries else []

@@ -9,11 +9,12 @@ from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 from scipy.special import expit
 
+from pcinterp.geometry.deformation import DESCRIPTORS
 from pcinterp.presentation import figures
 from pcinterp.presentation.findings import findings
 from pcinterp.presentation.tables import report_tables
-from pcinterp.report import Report
 from pcinterp.report.records import Attributions, CloudResult, sampling_error
+from pcinterp.report.result import Result
 
 _MOST_POINTS = 4096  # drawn of each cloud
 _MOST_POINTS_IN_ALL = 150_000
@@ -37,19 +38,19 @@ def _numbers(values: np.ndarray) -> list[float | None]:
     return [float(f"{value:.4g}") if np.isfinite(value) else None for value in values]
 
 
-def _prediction(report: Report, label: int, attributions: Attributions, pose: int) -> str:
+def _prediction(report: Result, label: int, attributions: Attributions, pose: int) -> str:
     predicted, chance = report.class_name(int(attributions.predicted[pose])), expit(attributions.full[pose])
     return f"predicted “{predicted}”, with {chance:.0%} for “{report.class_name(label)}”"
 
 
-def _cloud_data(report: Report, cloud: CloudResult, most_points: int) -> dict[str, Any]:
+def _cloud_data(report: Result, cloud: CloudResult, most_points: int) -> dict[str, Any]:
     drawn = slice(None, None, -(-len(cloud.points) // most_points))
     centre = cloud.points[:, :3].mean(0)
     radius = np.linalg.norm(cloud.points[:, :3] - centre, axis=1).max()
 
     def coordinates(xyz: np.ndarray) -> list[list[int]]:
         """In thousandths of the radius, with the up axis last."""
-        up = "xyz".index(report.description["data"].get("preprocessing", {}).get("up") or "z")
+        up = "xyz".index(report.description["data"]["up"] or "z")
         return (
             np.rint((xyz[drawn, :3] - centre) / radius * 1000).astype(int).T[[(up + 1) % 3, (up + 2) % 3, up]].tolist()
         )
@@ -64,7 +65,9 @@ def _cloud_data(report: Report, cloud: CloudResult, most_points: int) -> dict[st
         "xyz": coordinates(cloud.points),
         "regions": cloud.regions[drawn].tolist(),
         "colourings": colourings,
-        "deformed": {name: list(map(coordinates, ends)) for name, ends in cloud.shown.items() if name != "rotation"},
+        "deformed": {
+            name: list(map(coordinates, ends[:2])) for name, ends in cloud.shown.items() if name in DESCRIPTORS
+        },
     }
     if rotation := cloud.transforms.get("rotation"):
         worst = rotation.worst
@@ -78,7 +81,7 @@ def _cloud_data(report: Report, cloud: CloudResult, most_points: int) -> dict[st
     return data
 
 
-def report_page(report: Report) -> str:
+def report_page(report: Result) -> str:
     most_points = int(np.clip(_MOST_POINTS_IN_ALL // len(report.clouds), 256, _MOST_POINTS))
     with figures.style():
         charts = {"curves": figures.report_curves(report)}

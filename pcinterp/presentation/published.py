@@ -1,9 +1,7 @@
 """The means published by Shen, Ren, Liu and Zhang (NeurIPS 2021)."""
 
-from dataclasses import asdict
-
-from pcinterp.geometry.poses import TRANSFORMS, PoseGrid
-from pcinterp.report import Report
+from pcinterp.report.result import Result
+from pcinterp.transforms.catalogue import PAPER_TRANSFORMS, resolve_transforms
 
 # Six sensitivities, then the correlations and the non-smoothness of the first three and the first two transforms.
 _ROWS: dict[str, dict[str, tuple[float, ...]]] = {
@@ -27,11 +25,17 @@ _ROWS: dict[str, dict[str, tuple[float, ...]]] = {
 _PARTS: dict[str, slice] = {"sensitivity": slice(0, 6), "correlation": slice(6, 9), "non_smoothness": slice(9, 11)}
 
 
-def published(report: Report, measure: str) -> tuple[str, dict[str, float]] | None:
+def published(report: Result, measure: str) -> tuple[str, dict[str, float]] | None:
     """The paper's name for this network and its means by transform, if it ran the same experiment."""
-    network, settings = report.description["network"], report.settings
-    name = f"adv-{network['arch']}" if network.get("adversarial") else network["arch"]
-    row = _ROWS.get(report.description["data"].get("dataset"), {}).get(name)
-    if row is None or settings["poses"] != asdict(PoseGrid()) or settings["num_regions"] != 32:
+    network, transforms = report.description["network"], report.description["transforms"]
+    name = f"adv-{network['arch']}" if network["adversarial"] else network["arch"]
+    row = _ROWS.get(report.description["data"]["dataset"] or "", {}).get(name)
+    if row is None or any(len(cloud.adjacency) != 32 for cloud in report.clouds):
         return None
-    return name, dict(zip(TRANSFORMS, row[_PARTS[measure]], strict=False))
+    same = [
+        t.name
+        for t in resolve_transforms(None)
+        if t.name in transforms and transforms[t.name]["settings"] == t.settings
+    ]
+    means = {t: mean for t, mean in zip(PAPER_TRANSFORMS, row[_PARTS[measure]], strict=False) if t in same}
+    return (name, means) if means else None

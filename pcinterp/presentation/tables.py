@@ -8,8 +8,8 @@ from typing import Any
 from tabulate import tabulate
 
 from pcinterp.presentation.published import published
-from pcinterp.report import Report
 from pcinterp.report.records import MEASURES
+from pcinterp.report.result import Result
 
 TITLES = {
     "sensitivity": "Sensitivity",
@@ -67,7 +67,7 @@ def number(value: float | None, error: float | None = None) -> str:
     return f"{value:{form}}" if error is None or math.isnan(error) else f"{value:{form}} ± {error:{form}}"
 
 
-def _measure_table(report: Report, measure: str, entries: dict[str, Any]) -> Table:
+def _measure_table(report: Result, measure: str, entries: dict[str, Any]) -> Table:
     header = ["transform", "mean ± sampling error", "spread"]
     rows = [[name, number(entry["mean"], entry["stderr"]), number(entry["std"])] for name, entry in entries.items()]
     notes = {f"Undefined for {', '.join(e['undefined'])}: {e['reason']}." for e in entries.values() if "reason" in e}
@@ -103,7 +103,7 @@ def curve_table(curves: dict[str, dict[str, Any]], title: str = "Interaction str
     return [Table(title, ["order", *cells], rows, "A value in brackets cannot be told from zero.")] * bool(curves)
 
 
-def report_tables(report: Report) -> list[Table]:
+def report_tables(report: Result) -> list[Table]:
     summary = report.summary()
     tables = [_measure_table(report, measure, summary[measure]) for measure in MEASURES if report.transforms]
     return tables + curve_table({CURVE_NAMES[name]: curve for name, curve in summary["interaction"].items()})

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pcinterp.report import Report
 from pcinterp.report.folder import OUTPUTS
 from pcinterp.report.records import MEASURES, CloudResult
+from pcinterp.report.result import Result
 from pcinterp.report.sheets import by_cloud
 
 STEP_KEY = "trainer/global_step"
@@ -23,7 +23,7 @@ _OTHER_SENSITIVITY = 0.08
 log = logging.getLogger(__name__)
 
 
-def scalars(report: Report) -> dict[str, float]:
+def scalars(report: Result) -> dict[str, float]:
     """The figures that any logger takes. Those that are undefined are left out."""
     summary = report.summary()
     values: dict[str, float | None] = {}
@@ -50,7 +50,7 @@ def _coloured(cloud: CloudResult, shade: np.ndarray, colour_map: str) -> Any:
     return wandb.Object3D(np.hstack([cloud.points[:, :3], rgb]).round(4), caption=cloud.name)
 
 
-def panels(report: Report) -> dict[str, Any]:
+def panels(report: Result) -> dict[str, Any]:
     import wandb
 
     rows, shown = by_cloud(report), report.clouds[:_MOST_CLOUDS]
@@ -72,7 +72,7 @@ def panels(report: Report) -> dict[str, Any]:
     return content
 
 
-def log_report(run: Any, report: Report, folder: Path | None, extra: dict[str, Any], prefix: str = "") -> None:
+def log_report(run: Any, report: Result, folder: Path | None, extra: dict[str, Any], prefix: str = "") -> None:
     """The panels with ``extra`` in one row, and the result files of ``folder`` as an artifact."""
     import wandb
 
@@ -97,7 +97,7 @@ def run_mode(folder: Path) -> Any:
     return "offline"
 
 
-def log_analysis(report: Report, folder: Path, project: str) -> None:
+def log_analysis(report: Result, folder: Path, project: str) -> None:
     import wandb
 
     with wandb.init(
@@ -105,7 +105,7 @@ def log_analysis(report: Report, folder: Path, project: str) -> None:
         name=folder.resolve().name,
         dir=folder,
         job_type="analysis",
-        config=report.description,
+        config=dict(report.description),
         mode=run_mode(folder),
     ) as run:
         log_report(run, report, folder, scalars(report))

@@ -1,7 +1,8 @@
 """What an analysis finds for one cloud."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,17 +16,24 @@ MEASURES = ("sensitivity", "correlation", "non_smoothness")
 _ROUNDING = 1e-6
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Attributions:
     """Shapley values at the P poses of one transform."""
 
-    parameters: np.ndarray  # (P, k) angles, shift, factor or round
+    parameters: np.ndarray  # (P, k) in the transform's units
+    strength: np.ndarray  # (P,) how strong each pose is
     shapley: np.ndarray  # (P, n)
     stderr: np.ndarray  # (P, n)
     draws: np.ndarray  # (P, draws, n) imitations of the sampling error
     full: np.ndarray  # (P,) v(N)
     empty: np.ndarray  # (P,) v(∅)
     predicted: np.ndarray  # (P,) the class predicted for the whole cloud
+    pictured: np.ndarray  # (k,) the poses whose points are in ``CloudResult.shown``
+    imprint: np.ndarray | None = None  # (P, 2) how far the points moved, in radii, and a number that tells poses apart
+    matrices: np.ndarray | None = None  # (P, 4, 3) if each pose is [x, y, z, 1] @ its matrix
+
+    def __repr__(self) -> str:
+        return f"Attributions({len(self.shapley)} poses, {self.shapley.shape[1]} regions)"
 
     def with_draws(self) -> Tensor:
         """(1 + draws, P, n): the estimate, then the estimate plus each draw; zeros if it is only rounding noise."""
@@ -38,13 +46,17 @@ class Attributions:
         """The pose with the lowest v(N)."""
         return int(self.full.argmin())
 
+    def most_damaging(self, label: int) -> int:
+        """The same, among the poses that are misclassified if there are any."""
+        return int(np.lexsort((self.full, self.predicted == label))[0])
+
     @property
     def nearly_balanced(self) -> bool:
         """Whether v(N) - v(∅) is so small, beside the attributions, that it blows non-smoothness up."""
         return bool(np.abs(self.full - self.empty).mean() < 0.1 * np.abs(self.shapley).sum(1).mean())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Curve:
     """Signed interactions in K bands of orders."""
 
@@ -52,8 +64,40 @@ class Curve:
     values: np.ndarray  # (K,)
     stderr: np.ndarray  # (K,)
 
+    def __repr__(self) -> str:
+        return f"Curve({len(self.values)} bands of orders)"
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Faithfulness:
+    """v of the original pose as its n regions come or go, the one with the highest attribution first.
+
+    Entry k of each curve (n + 1,) is after k regions.
+    """
+
+    deletion: np.ndarray
+    insertion: np.ndarray
+    random_insertion: np.ndarray  # the mean over orders
+
+    def __repr__(self) -> str:
+        return f"Faithfulness(deletion gain {self.deletion_gain:.3g}, insertion gain {self.insertion_gain:.3g})"
+
+    @property
+    def random_deletion(self) -> np.ndarray:
+        return self.random_insertion[::-1]
+
+    @property
+    def deletion_gain(self) -> float:
+        """How far the curve lies below that of a random order, on average. Faithful attributions give more than 0."""
+        return float((self.random_deletion - self.deletion).mean())
+
+    @property
+    def insertion_gain(self) -> float:
+        """How far the curve lies above that of a random order, on average."""
+        return float((self.insertion - self.random_insertion).mean())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class CloudResult:
     name: str
     label: int
@@ -64,7 +108,12 @@ class CloudResult:
     original: Attributions
     transforms: dict[str, Attributions]
     curves: dict[str, Curve]
-    shown: Arrays  # poses kept for pictures, (k, N, 3): the worst rotation, and both ends of each deformation
+    shown: Arrays  # (k, N, 3) by transform: the points of its ``pictured`` poses
+    faithfulness: Faithfulness | None = None
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.points)} points, {len(self.adjacency)} regions, {len(self.transforms)} transforms"
+        return f"CloudResult({self.name[:60]!r}, label {self.label}, predicted {self.predicted}, {sizes})"
 
     @property
     def predicted(self) -> int:
@@ -88,11 +137,12 @@ class CloudResult:
     def to_arrays(self) -> Arrays:
         arrays = {name: getattr(self, name) for name in _PLAIN}
         arrays |= {f"shown/{name}": poses for name, poses in self.shown.items()}
-        groups: dict[str, Attributions | Curve] = {"original": self.original}
+        groups: dict[str, Any] = {"original": self.original, "faithfulness": self.faithfulness}
         groups |= {f"transforms/{name}": found for name, found in self.transforms.items()}
         groups |= {f"curves/{name}": found for name, found in self.curves.items()}
         for group, record in groups.items():
-            arrays |= {f"{group}/{field.name}": getattr(record, field.name) for field in fields(record)}
+            parts = vars(record).items() if record else ()
+            arrays |= {f"{group}/{name}": array for name, array in parts if array is not None}
         return arrays
 
     @classmethod
@@ -106,6 +156,7 @@ class CloudResult:
             transforms={key: Attributions(**part) for key, part in split_keys(groups.get("transforms", {})).items()},
             curves={key: Curve(**part) for key, part in split_keys(groups.get("curves", {})).items()},
             shown=groups.get("shown", {}),
+            faithfulness=Faithfulness(**groups["faithfulness"]) if "faithfulness" in groups else None,
         )
 
 

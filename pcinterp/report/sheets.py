@@ -4,49 +4,57 @@ import csv
 import io
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from pcinterp.report.records import MEASURES, sampling_error
-from pcinterp.report.summary import pool
-
-if TYPE_CHECKING:
-    from pcinterp.report import Report
+from pcinterp.report.records import MEASURES, CloudResult, sampling_error
+from pcinterp.report.result import Result
+from pcinterp.report.summary import pool, pool_accuracy
 
 Row = dict[str, Any]
 
 
-def _measures(report: "Report", clouds: Sequence[Any]) -> Row:
+def _measures(report: Result, clouds: Sequence[CloudResult], with_intervals: bool) -> Row:
     row: Row = {}
     for transform in report.transforms:
         for measure in MEASURES:
             entry = pool(clouds, measure, transform)
             row |= {f"{transform}_{measure}": entry["mean"], f"{transform}_{measure}_stderr": entry["stderr"]}
+            if with_intervals:
+                low, high = entry["interval"] or (None, None)
+                row |= {f"{transform}_{measure}_low": low, f"{transform}_{measure}_high": high}
+        accuracy = pool_accuracy(clouds, transform)
+        row |= {f"{transform}_{kind}_accuracy": accuracy[kind] for kind in ("mean", "worst")}
     return row
 
 
-def by_class(report: "Report") -> list[Row]:
+def by_class(report: Result) -> list[Row]:
     rows = []
     for label in sorted({cloud.label for cloud in report.clouds}):
         clouds = [cloud for cloud in report.clouds if cloud.label == label]
         accuracy = sum(cloud.predicted == label for cloud in clouds) / len(clouds)
-        rows.append(
-            {"class": report.class_name(label), "clouds": len(clouds), "accuracy": accuracy} | _measures(report, clouds)
-        )
+        row = {
+            "class": report.class_name(label),
+            "clouds": len(clouds),
+            "accuracy": accuracy if report.labelled else None,
+        }
+        rows.append(row | _measures(report, clouds, with_intervals=True))
     return rows
 
 
-def by_cloud(report: "Report") -> list[Row]:
+def by_cloud(report: Result) -> list[Row]:
     return [
         {"name": cloud.name, "class": report.class_name(cloud.label), "predicted": report.class_name(cloud.predicted)}
         | {"value": float(cloud.original.full[0])}
-        | _measures(report, [cloud])
+        | _measures(report, [cloud], with_intervals=False)
+        | {f"{name}_worst_pose": found.most_damaging(cloud.label) for name, found in cloud.transforms.items()}
+        | {f"{curve}_gain": getattr(cloud.faithfulness, f"{curve}_gain", None) for curve in ("deletion", "insertion")}
         for cloud in report.clouds
     ]
 
 
-def by_region(report: "Report") -> list[Row]:
+def by_region(report: Result) -> list[Row]:
     rows = []
     for cloud in report.clouds:
         columns = {"points": np.bincount(cloud.regions)}

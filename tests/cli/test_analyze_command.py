@@ -1,4 +1,5 @@
 import csv
+import inspect
 import signal
 import socket
 import time
@@ -7,7 +8,9 @@ import numpy as np
 import pytest
 import torch
 
+import pcinterp
 from pcinterp.cli import main
+from pcinterp.cli.analyze import _parser
 from tests.support import (
     SHARED,
     Pooled,
@@ -21,7 +24,17 @@ from tests.support import (
     summary_of,
 )
 
-SHORT = ["--regions", "6", "--transforms", "scale", "--no-interactions", "--accelerator", "cpu"]
+SHORT = [
+    "--regions",
+    "6",
+    "--transforms",
+    "scale",
+    "--pose",
+    "scale_steps=4",
+    "--no-interactions",
+    "--accelerator",
+    "cpu",
+]
 
 
 @pytest.fixture
@@ -38,17 +51,17 @@ def analyze(out, *arguments):
 @pytest.mark.parametrize(
     ("arguments", "names"),
     [
-        ([], "n0 n2 n4"),
+        ([], "n0 n2 n4 n1 n3 n5"),
         (["--clouds", 4], "n0 n2 n4 n1"),
         (["--names", "n3", "n2"], "n2 n3"),
-        (["--classes", "B", "2"], "n2 n4"),
+        (["--classes", "B", "2"], "n2 n4 n3 n5"),
         (["--exclude-classes", "a", "--clouds", 3], "n2 n4 n3"),
     ],
 )
 def test_choosing_clouds(files, tmp_path, capsys, arguments, names):
     assert [row["name"] for row in analyze(tmp_path / "out", *files, *arguments)] == names.split()
     output = capsys.readouterr().out
-    assert output.index("Accuracy on") < output.index("coalitions") < output.index("Sensitivity")
+    assert output.index("ccuracy is") < output.index("That takes about") < output.index("Sensitivity")
 
 
 def test_correct_only(files, tmp_path):
@@ -86,7 +99,7 @@ def test_own_model(files, tmp_path):
     arguments = [files[1], "--model", "tests.support:Pooled", "--weights", tmp_path / "own.pt"]
     with pytest.raises(SystemExit, match="--no-normalize"):
         analyze(tmp_path / "out", *arguments)
-    assert len(analyze(tmp_path / "out", *arguments, "--no-normalize")) == 3
+    assert len(analyze(tmp_path / "out", *arguments, "--no-normalize")) == 6
 
 
 @pytest.mark.parametrize(
@@ -113,9 +126,9 @@ def test_bad_input_gets_one_line(files, tmp_path, arrays, arguments, message):
 
 
 def test_the_same_command_carries_on_after_a_kill(files, tmp_path):
-    arguments = ["analyze.py", *files, "--clouds", "2", "--out", tmp_path / "killed"]
+    arguments = ["analyze.py", *files, "--clouds", "2", "--preset", "monitor", "--out", tmp_path / "killed"]
     process = python(*arguments, wait=False)
-    while len(pieces := list(tmp_path.glob("killed/pieces/[!.]*.npz"))) < 3 and process.poll() is None:
+    while len(pieces := list(tmp_path.glob("killed/pieces/[!.]*.npz"))) < 2 and process.poll() is None:
         time.sleep(0.005)
     process.send_signal(signal.SIGKILL)
     process.communicate()
@@ -134,7 +147,7 @@ def alone(files, tmp_path, *arguments):
 
 @pytest.mark.parametrize(("clouds", "devices"), [(5, 2), (1, 3)])
 def test_several_devices(files, tmp_path, clouds, devices):
-    arguments = ["--clouds", clouds, "--regions", 12, "--accelerator", "cpu"]
+    arguments = ["--clouds", clouds, "--regions", 12, "--preset", "monitor", "--accelerator", "cpu"]
     output = python("analyze.py", *files, *arguments, "--devices", devices, "--out", tmp_path / "shared")
     assert f"on {devices} × cpu" in output and output.count("Report:") == 1
     assert_same(summary_of(tmp_path / "shared"), alone(files, tmp_path, *arguments))
@@ -148,7 +161,11 @@ def free_port():
 
 @pytest.mark.parametrize("launcher", ["torchrun", "slurm"])
 def test_two_nodes_with_disks_of_their_own(files, tmp_path, launcher):
-    arguments, port, nodes = ["--clouds", 2, "--regions", 12, "--accelerator", "cpu"], free_port(), []
+    arguments, port, nodes = (
+        ["--clouds", 2, "--regions", 12, "--preset", "monitor", "--accelerator", "cpu"],
+        free_port(),
+        [],
+    )
     for node in "01":
         command = ["analyze.py", *files, *arguments, "--out", tmp_path / f"node{node}"]
         if launcher == "torchrun":
@@ -177,3 +194,38 @@ def test_two_nodes_with_disks_of_their_own(files, tmp_path, launcher):
 def test_starting_imports_nothing_heavy():
     check = "import sys, pcinterp, pcinterp.cli.analyze; print(sorted({'torch', 'numba', 'wandb'} & set(sys.modules)))"
     assert python("-c", check).strip() == "[]"
+
+
+def test_a_transform_of_ones_own_is_named_like_a_model(files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my_moves.py").write_text("def stretch(points):\n    return [points, points * 1.5]\n")
+    rows = analyze(tmp_path / "out", *files, "--transforms", "my_moves:stretch", "jitter", "--budget", "1e3")
+    assert float(rows[0]["stretch_sensitivity"]) > 0 and float(rows[0]["jitter_sensitivity"]) > 0
+
+
+def test_every_flag_is_a_keyword_of_the_library():
+    flags = {action.dest for action in _parser()._actions} - {"help", "paths", "weights", "wandb", "devices"}
+    keywords = set(inspect.signature(pcinterp.analyze).parameters)
+    assert flags <= keywords
+    assert keywords - flags == {"network", "data", "labels", "num_regions", "distributed", "progress"}
+
+
+def test_our_own_bugs_are_not_blamed_on_the_input(files, tmp_path, monkeypatch):
+    monkeypatch.setattr("pcinterp.pipeline.subject.radius", lambda points: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        analyze(tmp_path / "out", *files)
+
+
+def test_the_switch_for_tracebacks(files, tmp_path):
+    with pytest.raises(pcinterp.InputError, match="no cloud named"):
+        analyze(tmp_path / "out", *files, "--names", "n9", "--traceback")
+
+
+@needs_shared
+def test_an_unknown_up_axis_is_named_rather_than_the_one_that_was_given(tmp_path, capsys):
+    arguments = SHARED / "checkpoints/pointnet.t7", tmp_path / "turned.npz", "--network-up", "z"
+    data = np.load(SHARED / "data/modelnet10/test.npz")
+    np.savez(arguments[1], points=data["points"][::40, :, [0, 2, 1]] * [1, 1, -1], labels=data["labels"][::40])
+    with pytest.raises(SystemExit, match=r"up axis is wrong \(give --up y\)"):
+        analyze(tmp_path / "out", *arguments)
+    assert "not turned" in capsys.readouterr().out

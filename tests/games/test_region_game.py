@@ -111,13 +111,9 @@ def test_only_a_subclass_that_leaves_the_forward_pass_alone_inherits_the_fast_pa
         def _logits_and_matrix(self, points):
             return super()._logits_and_matrix(2 * points)
 
-    for kind, arch, route in (
-        (Negated, "gcnn", "dense"),
-        (Extended, "gcnn", "collapsed"),
-        (Helped, "pointnet", "dense"),
-    ):
+    for kind, arch, inherits in ((Negated, "gcnn", False), (Extended, "gcnn", True), (Helped, "pointnet", False)):
         game = pcinterp.RegionGame(network := enliven(kind(**SMALL[arch])), cloud(), 1)
-        assert game.evaluator.route == route
+        assert (f"(its {kind.__name__}," in game.evaluator.describe_route()) == inherits
         assert_follows_definition(game, network, coalitions_of_every_size(32))
 
 
@@ -151,7 +147,7 @@ def test_chunks_halve_when_memory_runs_out():
             raise torch.OutOfMemoryError
         return model(points)
 
-    assert_follows_definition(pcinterp.RegionGame(limited, cloud(), 1), model, coalitions_of_every_size(32))
+    assert_follows_definition(pcinterp.RegionGame(limited, cloud(), 1, fast=False), model, coalitions_of_every_size(32))
     assert max(sizes) == 33 and 2 < sizes[-2] <= 5
 
 

@@ -1,22 +1,15 @@
 import csv
 
-import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.spatial.transform import Rotation
 
 import pcinterp
 from pcinterp.geometry.deformation import DESCRIPTORS, deform, describe
-from pcinterp.geometry.poses import TRANSFORMS, PoseGrid, make_poses, rotation_matrices
 from pcinterp.geometry.regions import adjacency
 from tests.support import SHARED, cloud, needs_shared, reference_cloud
-
-
-def poses_of(transform, points, **options):
-    return make_poses(transform, points, pcinterp.partition(points, 8), PoseGrid(), **options)[:]
 
 
 def test_partition_of_a_line():
@@ -47,32 +40,6 @@ def test_every_region_has_points(count, seed):
 def test_unusable_clouds_are_refused(points, message):
     with pytest.raises(pcinterp.InputError, match=message):
         pcinterp.partition(points)
-
-
-def test_the_papers_poses():
-    angles, points = torch.rand(4, 3, dtype=torch.float64), cloud()
-    np.testing.assert_allclose(rotation_matrices(angles), Rotation.from_euler("XYZ", angles).as_matrix(), atol=1e-12)
-    assert [len(poses_of(name, points)) for name in TRANSFORMS[:3]] == [216, 216, 30]
-    shifts = poses_of("translation", points).mean(1).norm(dim=1)
-    assert (shifts.min(), shifts.max()) == pytest.approx((0.03**0.5, 0.5), abs=1e-6)
-    torch.testing.assert_close(poses_of("scale", points)[[0, -1]], torch.stack([points / 2, points * 2]))
-
-
-@pytest.mark.parametrize("transform", TRANSFORMS)
-def test_lengths_are_in_radii_about_the_mean(transform):
-    offset = torch.tensor([512.0, 0, -256])
-    torch.testing.assert_close(
-        (poses_of(transform, cloud() * 1024 + offset) - offset) / 1024, poses_of(transform, cloud()), atol=2e-3, rtol=0
-    )
-
-
-def test_normals_turn_with_the_cloud_and_other_channels_stay():
-    points = torch.cat([cloud(), F.normalize(cloud(), dim=1), torch.rand(96, 1)], 1)
-    poses = poses_of("rotation", points, normals=True)
-    torch.testing.assert_close(poses[..., 3:6], F.normalize(poses[..., :3], dim=-1), atol=1e-5, rtol=0)
-    assert torch.equal(poses[7, :, 6], points[:, 6]) and torch.equal(
-        poses_of("rotation", points)[7, :, 3:], points[:, 3:]
-    )
 
 
 def first_round_by_autograd(points, coefficients):

@@ -7,6 +7,7 @@ from torch import nn
 import pcinterp
 from pcinterp.games.collapsed import CollapsedScorer
 from pcinterp.games.masking import masked, with_mean
+from pcinterp.games.play import Play
 from pcinterp.networks import build_backbone
 from pcinterp.ops import backend
 from tests.networks.lookalikes import awake
@@ -19,9 +20,11 @@ ONE_SCALE = {"centres": (20,), "radii": ((0.5,),), "neighbours": ((8,),)}
 def assert_fast_equals_dense(network):
     poses = torch.cat([cloud(60), torch.randn(60, network.channels - 3)], 1)[None]
     regions, coalitions = torch.randperm(60) % 6, coalitions_of_every_size(6)
-    scorer = CollapsedScorer(network.fast_path(backend(poses.device), torch.float32), poses.device, None)
+    scorer = CollapsedScorer(
+        network.fast_path(backend(poses.device), torch.float32), poses.device, "numba", torch.float32, None
+    )
     expected = network(masked(with_mean(poses), coalitions[:, regions]))
-    assert (scorer.logits(poses, regions, coalitions)[0] - expected).abs().max() < 5e-3 * expected.std(0).max()
+    assert (scorer.logits(Play.every(poses, regions, coalitions)) - expected).abs().max() < 5e-3 * expected.std(0).max()
 
 
 @pytest.mark.parametrize(

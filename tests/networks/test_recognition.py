@@ -13,6 +13,7 @@ from torch import nn
 
 import pcinterp
 from pcinterp.games.collapsed import CollapsedScorer
+from pcinterp.games.play import Play
 from pcinterp.networks.recognition import Unrecognised, recognise
 from pcinterp.networks.wrapping import Wrapped
 from pcinterp.ops import backend
@@ -38,6 +39,10 @@ def twin_of(network, channels=3):
     return network, recognise(network, points_of(channels), reseed)
 
 
+def scorer_of(path):
+    return CollapsedScorer(path, torch.device("cpu"), "numba", torch.float32, None)
+
+
 @torch.no_grad()
 def assert_twin(network, description=None, channels=3, dtype=torch.float32, tolerance=2e-3):
     network, twin = twin_of(network, channels)
@@ -48,8 +53,8 @@ def assert_twin(network, description=None, channels=3, dtype=torch.float32, tole
         for present in coalitions[:, regions]:
             reseed()
             expected.append(network(torch.where(present[:, None], pose, pose.mean(0))[None])[0].float())
-    scorer = CollapsedScorer(twin.fast_path(backend(points.device), dtype), points.device, None)
-    got, expected = scorer.logits(poses, regions, coalitions).flatten(0, 1), torch.stack(expected)
+    scorer = scorer_of(twin.fast_path(backend(points.device), dtype))
+    got, expected = scorer.logits(Play.every(poses, regions, coalitions)), torch.stack(expected)
     assert (got - expected).abs().max() < tolerance * expected.std(0).max()
 
 
@@ -275,25 +280,21 @@ def test_a_cloud_in_farthest_point_order_does_not_pass_a_slice_off_as_sampling()
     network = awake(pcinterp.wrap(hierarchical(lambda x, count: torch.arange(count)[None])))
     points = cloud(SIZE)[searches.farthest_stacked(cloud(SIZE)[None], SIZE)[0]]
     path = recognise(network, points, reseed).fast_path(backend(points.device), torch.float32)
-    whole = torch.zeros(SIZE, dtype=torch.long), torch.ones(1, 1, dtype=torch.bool)
-    logits = CollapsedScorer(path, points.device, None).logits(points.flip(0)[None], *whole)
-    torch.testing.assert_close(logits[0], network(points.flip(0)[None]), atol=1e-4, rtol=1e-4)
+    logits = scorer_of(path).logits(Play.whole(points.flip(0)[None]))
+    torch.testing.assert_close(logits, network(points.flip(0)[None]), atol=1e-4, rtol=1e-4)
 
 
 def test_a_twin_keeps_its_own_weights_and_refuses_other_clouds():
     network, twin = twin_of(deep_set())
-    expected, whole = (
-        network(cloud(SIZE)[None]),
-        (torch.zeros(SIZE, dtype=torch.long), torch.ones(1, 1, dtype=torch.bool)),
-    )
+    expected = network(cloud(SIZE)[None])
     for parameter in network.parameters():
         parameter.data.zero_()
-    scorer = CollapsedScorer(twin.fast_path(backend(twin.device), torch.float32), twin.device, None)
-    torch.testing.assert_close(scorer.logits(cloud(SIZE)[None], *whole)[0], expected, atol=1e-4, rtol=1e-4)
+    scorer = scorer_of(twin.fast_path(backend(twin.device), torch.float32))
+    torch.testing.assert_close(scorer.logits(Play.whole(cloud(SIZE)[None])), expected, atol=1e-4, rtol=1e-4)
     with pytest.raises(pcinterp.InputError, match="60 points, got 50"):
-        scorer.logits(cloud(50)[None], whole[0][:50], whole[1])
+        scorer.logits(Play.whole(cloud(50)[None]))
     with pytest.raises(pcinterp.InputError, match="3 channels a point, got 6"):
-        scorer.logits(points_of(6)[None], *whole)
+        scorer.logits(Play.whole(points_of(6)[None]))
 
 
 def test_a_pointnet_without_t_nets_packs_no_rows(monkeypatch):

@@ -94,7 +94,7 @@ def test_undeclared_probabilities_are_refused(network):
         (lambda x: x, "must give .clouds, classes."),
         (lambda x: {"a": x, "b": x}, "select"),
         (lambda x: x.sum(1) * torch.nan, "NaN"),
-        (nn.Conv1d(3, 3, 1), "is input"),
+        (nn.Conv1d(5, 3, 1), "failed on clouds of the shape"),
     ],
 )
 def test_unusable_networks_are_explained(network, message):

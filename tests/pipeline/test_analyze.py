@@ -8,29 +8,23 @@ import torch
 import pcinterp
 from pcinterp.estimators import kriging
 from pcinterp.estimators.attribution import shapley_plan
-from pcinterp.pipeline.workers import Piece, share_out
+from pcinterp.pipeline.ranks import share_out
+from pcinterp.pipeline.workers import Workers
 from pcinterp.report.records import CURVES
-from tests.support import Pooled, assert_same, cloud, small_network, summary_of
+from tests.support import BRIEF, FEW_POSES, Counting, Pooled, assert_same, cloud, small_network, summary_of
 
 CLOUDS = torch.stack([cloud(seed=seed) for seed in range(2)])
 
 
-class Counting(Pooled):
-    clouds = 0
-
-    def forward(self, points):
-        self.clouds += len(points)
-        return super().forward(points)
-
-
 @pytest.fixture(scope="module")
 def report():
-    return pcinterp.analyze(small_network(), CLOUDS, [0, 2])
+    return pcinterp.analyze(small_network(), CLOUDS, [0, 2], regions=8, poses=FEW_POSES)
 
 
-def test_quick_has_every_measure_within_its_budget():
+def test_quick_has_every_measure():
     summary = pcinterp.analyze(network := Counting(), CLOUDS[:1], [1]).summary()
-    assert 35_000 < network.clouds <= 50_000 and summary["preset"] == "quick"
+    assert summary["coalitions"] <= network.clouds < 1.01 * summary["coalitions"] < 62_000
+    assert summary["preset"] == "quick" and summary["route"] == "dense"
     for measure in ("sensitivity", "correlation", "non_smoothness"):
         assert len(summary[measure]) == 6 and all(entry["stderr"] > 0 for entry in summary[measure].values())
     for name in CURVES:
@@ -72,10 +66,10 @@ def test_figures_equal_those_built_from_the_public_pieces():
 
 @pytest.mark.parametrize("arch", ["pointnet", "pointconv"])
 def test_the_callers_global_modes_change_nothing(arch):
-    network, settings = small_network(arch), {"num_regions": 12, "transforms": ["rotation"]}
+    network, settings = small_network(arch), {"num_regions": 9, "transforms": ["scale"], "preset": "monitor"}
     expected = pcinterp.analyze(network, CLOUDS, [0, 2], **settings).summary()
     shapley_plan.cache_clear()
-    kriging._block.cache_clear()
+    kriging._block.cache_clear()  # so that the plan is made anew under those modes
     try:
         torch.set_float32_matmul_precision("medium")
         torch.set_default_dtype(torch.float64)
@@ -88,7 +82,7 @@ def test_the_callers_global_modes_change_nothing(arch):
 
 
 def test_summary_error_bars_match_the_scatter_over_seeds():
-    network, settings = Pooled().eval(), {"transforms": ["rotation"], "interactions": False, "num_regions": 16}
+    network, settings = Pooled().eval(), BRIEF | {"transforms": ["rotation"], "regions": 16}
     summaries = [pcinterp.analyze(network, CLOUDS[:1], [0], seed=seed, **settings).summary() for seed in range(25)]
     for measure in ("sensitivity", "correlation", "non_smoothness"):
         means, errors = np.array([[s[measure]["rotation"][key] for key in ("mean", "stderr")] for s in summaries]).T
@@ -105,57 +99,8 @@ def test_saving_and_loading(report, tmp_path):
     assert report.summary()["sensitivity"]["rotation"]["mean"] == pytest.approx(recomputed.mean())
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"network": small_network(seed=1)}, "other weights"),
-        ({"seed": 1}, "seed=0, not 1"),
-        ({"points": -CLOUDS}, "other data"),
-    ],
-)
-def test_a_folder_of_other_results_is_refused(tmp_path, change, message):
-    arguments = {
-        "network": small_network(),
-        "points": CLOUDS,
-        "labels": [0, 1],
-        "num_regions": 4,
-        "transforms": ["scale"],
-    }
-    pcinterp.analyze(**arguments, out=tmp_path)
-    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
-    with pytest.raises(pcinterp.InputError, match=message):
-        pcinterp.analyze(**arguments | change).save(tmp_path)
-    assert before == {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
-
-
-def test_a_smaller_report_does_not_replace_the_only_copy_of_a_larger_one(report, tmp_path):
-    report.save(tmp_path)
-    with pytest.raises(pcinterp.InputError, match="would be lost"):
-        pcinterp.analyze(small_network(), CLOUDS, [0, 2], transforms=["scale"], interactions=False).save(tmp_path)
-    assert summary_of(tmp_path) == report.summary()
-
-
-def test_a_folder_tells_apart_networks_that_have_no_weights(tmp_path):
-    settings = {"num_regions": 4, "transforms": ["scale"], "out": tmp_path}
-    pcinterp.analyze(lambda x: x.amax(1), CLOUDS, [0, 1], **settings)
-    with pytest.raises(pcinterp.InputError, match="scores 'cloud_0' otherwise"):
-        pcinterp.analyze(lambda x: x.amin(1), CLOUDS, [0, 1], **settings)
-
-
-def test_more_clouds_and_transforms_reuse_what_is_there(tmp_path):
-    network, settings = Counting(), {"num_regions": 6, "interactions": False}
-    pcinterp.analyze(network, CLOUDS[:1], [0], transforms=["rotation"], out=tmp_path, **settings)
-    network.clouds = 0
-    resumed = pcinterp.analyze(network, CLOUDS, [0, 1], transforms=["rotation", "scale"], out=tmp_path, **settings)
-    assert 0 <= network.clouds - 64 * (4 + 17) < 20  # a few passes go to checks
-    assert_same(
-        resumed.summary(),
-        pcinterp.analyze(network, CLOUDS, [0, 1], transforms=["rotation", "scale"], **settings).summary(),
-    )
-
-
 def test_a_constant_network_gives_nulls_with_reasons(tmp_path):
-    pcinterp.analyze(lambda x: torch.tensor([2.0, 5]).expand(len(x), 2), CLOUDS, [0, 1], num_regions=10, out=tmp_path)
+    pcinterp.analyze(lambda x: torch.tensor([2.0, 5]).expand(len(x), 2), CLOUDS, [0, 1], num_regions=7, out=tmp_path)
     summary = summary_of(tmp_path)
     for measure in ("sensitivity", "correlation", "non_smoothness"):
         assert all(
@@ -169,7 +114,7 @@ def test_a_constant_network_gives_nulls_with_reasons(tmp_path):
 
 @pytest.mark.parametrize("extent", [(1, 1, 0), (1, 0, 0), (1000, 1000, 1000)], ids=["flat", "collinear", "millimetres"])
 def test_degenerate_clouds(extent, tmp_path):
-    pcinterp.analyze(Pooled(), CLOUDS[:1] * torch.tensor(extent), [0], num_regions=6, out=tmp_path)
+    pcinterp.analyze(Pooled(), CLOUDS[:1] * torch.tensor(extent), [0], num_regions=6, poses=FEW_POSES, out=tmp_path)
     assert all(entry["mean"] >= 0 for entry in summary_of(tmp_path)["sensitivity"].values())
 
 
@@ -211,27 +156,45 @@ def test_normals_turn_with_the_cloud():
         ({"interaction_budget": 50}, "too small"),
         ({"transforms": ["shear"]}, "shear"),
         ({"names": ["a", "a"]}, "two clouds"),
-        ({"points": CLOUDS[0]}, "list of clouds"),
+        ({"points": CLOUDS[None], "labels": 0}, "must have the shape"),
+        ({"labels": [0, 0.5]}, "whole number"),
+        ({"labels": ["a", "b"]}, "no class 'a'.*class_names"),
+        ({"budget": 1000.5}, "whole number"),
+        ({"regions": "many"}, "regions"),
+        ({"seed": None}, "seed"),
     ],
 )
 def test_bad_arguments_are_refused_before_the_work(change, message):
     with pytest.raises(pcinterp.InputError, match=message):
         pcinterp.analyze(network := Counting(), **{"points": CLOUDS, "labels": [0, 1]} | change)
-    assert network.clouds < 20
+    assert network.clouds < 200
 
 
 def test_three_clouds_keep_eight_ranks_busy(monkeypatch):
-    from pcinterp.pipeline import analysis
+    balances, complete = [], Workers.complete
 
-    balances = []
+    def spy(workers, pieces, bar):
+        sizes = [piece.size for piece in pieces]
+        loads = [sum(sizes[own]) for own in share_out(sizes, 8)]
+        assert sum(loads) == sum(sizes)
+        balances.append((np.mean(loads), max(loads)))
+        return complete(workers, pieces, bar)
 
-    def spy(pieces, *rest):
-        loads = [sum(piece.coalitions for piece in own) for own in share_out(pieces, 8)]
-        balances.append(np.mean(loads) / max(loads))
-        assert isinstance(pieces[0], Piece)
-        return complete(pieces, *rest)
+    monkeypatch.setattr(Workers, "complete", spy)
+    pcinterp.analyze(lambda x: x.amax(1), [cloud(40, seed) for seed in range(3)], [0, 1, 2])
+    even, longest = np.sum(balances, 0)
+    assert even / longest > 0.85
 
-    complete = analysis.complete
-    monkeypatch.setattr(analysis, "complete", spy)
-    pcinterp.analyze(Pooled(), [cloud(40, seed) for seed in range(3)], [0, 1, 2])
-    assert len(balances) == 2 and min(balances) > 0.85
+
+def test_faithfulness_follows_the_attributions():
+    network, points = Pooled().eval(), cloud()
+    (result,) = pcinterp.analyze(network, points, 1, transforms=[], regions=6, interactions=False).clouds
+    game, found = pcinterp.RegionGame(network, points, 1, 6), result.faithfulness
+    order = (-result.original.shapley[0]).argsort()
+    inserted = torch.tensor(np.stack([np.isin(range(6), order[:k]) for k in range(7)]))
+    np.testing.assert_allclose(found.insertion, game(inserted), atol=1e-6)
+    np.testing.assert_allclose(found.deletion, game(~inserted), atol=1e-6)
+    everything = torch.cartesian_prod(*[torch.tensor([False, True])] * 6)
+    by_size = [game(everything[everything.sum(1) == size]).mean() for size in range(7)]
+    np.testing.assert_allclose(found.random_insertion, by_size, atol=1e-6)
+    assert found.deletion_gain > 0 and found.insertion_gain > 0

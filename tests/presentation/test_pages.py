@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 import pcinterp
 from pcinterp.cli import main
 from pcinterp.presentation.tables import report_tables
-from tests.support import Pooled, cloud, small_network
+from tests.support import FEW_POSES, Pooled, cloud, small_network
 
 NAMES = ["</script><script>window.ran=1</script>", "=1+1", "../x", "a_b&c $\\x$"]
 CLOUDS = torch.stack([cloud(seed=seed) for seed in range(4)])
@@ -25,6 +25,7 @@ def results(tmp_path_factory):
             names=NAMES,
             classes=NAMES[:3],
             num_regions=7,
+            poses=FEW_POSES,
             out=root / name,
         )
     main(["compare", *map(str, sorted(root.iterdir())), "--out", str(root / "comparison")])
@@ -110,17 +111,19 @@ def test_differences_are_paired_on_shared_clouds(tmp_path):
         row = next(csv.DictReader(file))
     assert row["clouds"] == "2" and float(row["difference"]) == pytest.approx(means[1] - means[0])
 
-    pcinterp.analyze(networks[1], CLOUDS[:1], [0], "paper", out=tmp_path / "c", **settings)
-    with pytest.raises(SystemExit, match=r"cannot be ranked.*quick and paper"):
+    pcinterp.analyze(networks[1], CLOUDS[:1], [0], poses=FEW_POSES, out=tmp_path / "c", **settings)
+    with pytest.raises(SystemExit, match=r"cannot be ranked.*scale_steps=30, not 4"):
         main(["compare", str(tmp_path / "a"), str(tmp_path / "c"), "--out", str(tmp_path)])
 
 
 @pytest.mark.parametrize(
-    ("preset", "dataset", "shown"),
-    [("paper", "modelnet10", True), ("quick", "modelnet10", False), ("paper", None, False)],
+    ("poses", "dataset", "shown"),
+    [(None, "modelnet10", True), (FEW_POSES, "modelnet10", False), (None, None, False)],
 )
-def test_the_papers_row_appears_only_for_its_own_experiment(preset, dataset, shown):
-    report = pcinterp.analyze(Pooled(), CLOUDS[:1], [0], preset, transforms=["scale"], interactions=False, budget=200)
+def test_the_papers_row_appears_only_for_its_own_experiment(poses, dataset, shown):
+    report = pcinterp.analyze(
+        Pooled(), CLOUDS[:1], [0], "monitor", poses=poses, transforms=["scale"], interactions=False, budget=200
+    )
     report.description["network"]["arch"], report.description["data"]["dataset"] = "pointnet2", dataset
     table = report_tables(report)[0]
     assert (table.header[-1] == "paper (pointnet2)" and table.rows[0][-1] == "0.054") == shown

@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader as GraphLoader
 
 import pcinterp
-from tests.support import Pooled, assert_same, cloud
+from tests.support import FEW_POSES, Pooled, assert_same, cloud
 
 KEY = "sensitivity/rotation"
 SAMPLES = [(cloud(40, seed), seed // 4) for seed in range(12)]
@@ -48,7 +48,13 @@ def make_module(package=pytorch_lightning):
 
 
 def make_callback(every_n_epochs=1, **options):
-    small = {"transforms": ["rotation"], "interactions": False, "settings": {"num_regions": 5}, "save": False}
+    small = {
+        "clouds": 3,
+        "transforms": ["rotation"],
+        "interactions": False,
+        "settings": {"num_regions": 5, "poses": FEW_POSES},
+        "save": False,
+    }
     return pcinterp.AnalysisCallback(every_n_epochs, **small | options)
 
 
@@ -88,7 +94,7 @@ def test_training_is_bit_identical_with_and_without_it(tmp_path, package, precis
 def test_every_form_of_batch_gives_the_same_numbers(tmp_path):
     module = make_module()
     expected = pcinterp.analyze(
-        module, [SAMPLES[i][0] for i in (0, 4, 8)], [0, 1, 2], "monitor", num_regions=5
+        module, [SAMPLES[i][0] for i in (0, 4, 8)], [0, 1, 2], "monitor", num_regions=5, poses=FEW_POSES
     ).summary()
     cases = [
         (DataLoader(SAMPLES, 5, shuffle=True), {}),

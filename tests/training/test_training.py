@@ -17,9 +17,9 @@ from lightning_modules import AdversarialClassifier
 from lightning_modules.motions import attack
 from pcinterp.cli import main
 from pcinterp.cli.dashboard import build_workspace
-from pcinterp.geometry.poses import TRANSFORMS
 from pcinterp.networks import BACKBONES
 from pcinterp.recipes.training_cli import train
+from pcinterp.transforms.catalogue import PAPER_TRANSFORMS as TRANSFORMS
 from tests.data.test_benchmarks import scans
 from tests.data.test_layouts import listed, shapenet
 from tests.support import (
@@ -137,7 +137,7 @@ def test_analyze_reproduces_what_the_callback_logged(tmp_path, devices):
         "--analysis.clouds",
         5,
         "--analysis.settings",
-        "{num_regions: 10}",
+        "{num_regions: 7}",
     ]
     keyless = {
         "WANDB_MODE": None,
@@ -146,12 +146,12 @@ def test_analyze_reproduces_what_the_callback_logged(tmp_path, devices):
         "WANDB_BASE_URL": "http://127.0.0.1:9",
     }
     output = python("train.py", *TINY, *options, "--trainer.devices", devices, "--out", tmp_path / "run", env=keyless)
-    assert "wandb sync" in output and "forward passes each" in output and "test/accuracy" in output
+    assert "wandb sync" in output and "coalitions" in output and "test/accuracy" in output
     assert "trainer/global_step" in assert_has_all_panels(tmp_path / "run")
 
     checkpoint, same = (
         tmp_path / "run/checkpoints/last.ckpt",
-        ["--split", "val", "--accelerator", "cpu", "--preset", "monitor", "--clouds", 5, "--regions", 10],
+        ["--split", "val", "--accelerator", "cpu", "--preset", "monitor", "--clouds", 5, "--regions", 7],
     )
     python(
         "analyze.py",
@@ -231,7 +231,7 @@ def test_training_and_analysing_an_own_model(tmp_path):
     with pytest.raises(SystemExit, match="--model"):
         main(arguments)
     main([*arguments, "--model", "examples.pyg_model:GraphNet"])
-    assert summary_of(tmp_path / "out")["clouds"] == 3
+    assert summary_of(tmp_path / "out")["clouds"] == 10
 
 
 @pytest.mark.parametrize(

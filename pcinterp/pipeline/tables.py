@@ -1,0 +1,175 @@
+"""The table of values of one cloud: a row for each pose of a transform, and a column for each coalition."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcinterp.estimators.plans import Estimate, ShapleyPlan, plan_on
+from pcinterp.estimators.sharing.coalition_prior import EMPTY, FULL, coalition_prior
+from pcinterp.estimators.sharing.filling import fill_in
+from pcinterp.estimators.sharing.staircase import order_games, staircase
+from pcinterp.files import Arrays
+from pcinterp.fingerprints import fingerprint
+from pcinterp.games.play import Play
+from pcinterp.pipeline.subject import Subject
+from pcinterp.pipeline.workers import Piece, spans
+from pcinterp.transforms.poses import Block
+
+_UNRELATED = 0.6  # poses with more novelty than this have nothing to share
+_NEGLIGIBLE = 1e-4  # a sensitivity that is not worth more passes
+_ESTIMATED_AT_ONCE = 2**17  # entries of a full table
+
+Done = dict[str, Arrays]
+
+
+@lru_cache(maxsize=8)
+def columns_of(plan: ShapleyPlan, shared: bool) -> tuple[Tensor, Tensor, str]:
+    """The order in which the plan's coalitions are played, those coalitions, and their fingerprint. N and ∅ lead."""
+    count = len(plan.coalitions)
+    order = coalition_prior(plan).order if shared else torch.arange(count).roll(1)
+    return order, plan.coalitions[order], fingerprint(plan.coalitions[order].numpy())
+
+
+def values_of(pieces: list[Piece], done: Done, part: str = "values") -> Tensor:
+    """(..., size) the results of ``pieces``, end to end."""
+    return torch.from_numpy(np.concatenate([done[piece.key][part] for piece in pieces], -1))
+
+
+def pieces_at(subject: Subject, pose: Tensor, coalitions: Tensor, labels: list[int]) -> list[Piece]:
+    """For all ``coalitions`` at one ``pose`` (1, N, C)."""
+    identity = fingerprint(subject.fingerprint, pose.numpy(), labels)
+    return [
+        Piece(
+            fingerprint(identity, coalitions[span].numpy()),
+            span.stop - span.start,
+            labels,
+            partial(Play.every, pose, subject.regions, coalitions[span]),
+        )
+        for span in spans(len(coalitions))
+    ]
+
+
+@dataclass(frozen=True)
+class Found:
+    """The estimates at each pose, and whether they are precise enough."""
+
+    columns: Arrays  # those fields of ``Attributions`` that the network decides
+    wanted_passes: float | None = None
+
+
+def _found(estimate: Estimate, ends: Tensor, predicted: Tensor, places: Tensor) -> Arrays:
+    tensors = {"shapley": estimate.values, "stderr": estimate.stderr, "draws": estimate.draws.float()}
+    tensors |= {"full": ends[:, FULL].double(), "empty": ends[:, EMPTY].double(), "predicted": predicted.long()}
+    return {name: tensor.cpu()[places].numpy() for name, tensor in tensors.items()}
+
+
+class Original:
+    """The untransformed cloud, at every coalition of a plan."""
+
+    def __init__(self, subject: Subject, budget: int) -> None:
+        self.plan = subject.plan(budget)
+        self.pieces = pieces_at(subject, subject.points[None], self.plan.coalitions, [subject.label])
+
+    def values(self, done: Done) -> Tensor:
+        return values_of(self.pieces, done)[0]
+
+    def predicted(self, done: Done) -> Tensor:
+        return values_of(self.pieces, done, "predicted")[-1:]
+
+    def estimate(self, done: Done) -> Found:
+        values = self.values(done)[None].double()
+        return Found(_found(self.plan.estimate(values), values[:, [-1, 0]], self.predicted(done), torch.tensor([0])))
+
+
+class Table:
+    """One block of poses. Its rows are the distinct ones, in their order of play; row p gets ``counts[p]`` columns."""
+
+    def __init__(self, subject: Subject, block: Block, poses_of: Callable[[Block], Tensor]) -> None:
+        settings, poses = subject.settings, block.poses
+        self.subject, self.block, self._poses_of = subject, block, poses_of
+        self.reference = Original(subject, settings.width_for(subject.players))
+        self.plan, self.width = self.reference.plan, len(self.reference.plan.coalitions)
+        self.rows, self.places = order_games(block.distances)  # row 0 is the original, which is not played again
+        self.distances = block.distances[self.rows][:, self.rows]
+        self.games = len(self.rows) - 1
+        passes = settings.passes_for(poses.transform, len(poses), subject.players) * len(block) / len(poses)
+        self.shared = passes < self.games * self.width
+        self.counts = torch.zeros(self.games, dtype=torch.int64)
+        self._steps: list[tuple[Tensor, Tensor, list[Piece]]] = []
+        self.extend(passes)
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [*self.reference.pieces, *(piece for _, _, pieces in self._steps for piece in pieces)]
+
+    @cached_property
+    def _columns(self) -> tuple[Tensor, Tensor, str]:
+        return columns_of(self.plan, self.shared)
+
+    def extend(self, passes: float) -> None:
+        """Ask for more of the table. What has been played stays part of it."""
+        before = self.counts
+        self.counts = staircase(self.plan, self.games, int(min(passes, self.games * self.width)))
+        identity = fingerprint(
+            self.subject.fingerprint,
+            self.block.fingerprint,
+            self._columns[2],
+            self.rows.numpy(),
+            before.numpy(),
+            self.counts.numpy(),
+        )
+        pieces = [
+            Piece(
+                fingerprint(identity, span),
+                span.stop - span.start,
+                [self.subject.label],
+                partial(self._play, before, self.counts, span),
+            )
+            for span in spans(int((self.counts - before).sum()))
+        ]
+        self._steps.append((before, self.counts, pieces))
+
+    def _play(self, before: Tensor, after: Tensor, span: slice) -> Play:
+        """Entries ``span`` of those between two staircases, which are numbered row by row."""
+        ends, entries = (after - before).cumsum(0), torch.arange(span.start, span.stop)
+        rows = torch.searchsorted(ends, entries, right=True)
+        first, last = int(rows[0]), int(rows[-1])
+        poses = self._poses_of(self.block)[self.rows[1 + first : 2 + last] - 1]
+        return Play(poses, self.subject.regions, self._columns[1], rows - first, entries - (ends - after)[rows])
+
+    def _table(self, done: Done) -> tuple[Tensor, Tensor]:
+        """(1 + games, width) values, with zeros for what was not played, and the class predicted in each row."""
+        table = torch.zeros(1 + self.games, self.width, dtype=torch.float32)
+        table[0], predicted = self.reference.values(done)[self._columns[0]], [self.reference.predicted(done)]
+        column = torch.arange(self.width)
+        for before, after, pieces in (step for step in self._steps if step[2]):
+            table[1:].masked_scatter_(
+                (before[:, None] <= column) & (column < after[:, None]), values_of(pieces, done)[0]
+            )
+            if not before.any():
+                predicted.append(values_of(pieces, done, "predicted")[after.cumsum(0) - after + FULL])
+        return table, torch.cat(predicted)
+
+    def estimate(self, done: Done, device: torch.device) -> Found:
+        table, predicted = self._table(done)
+        if (self.counts == self.width).all():
+            in_plan_order, plan = self._columns[0].argsort(), plan_on(self.plan, device)
+            parts = table.split(max(1, _ESTIMATED_AT_ONCE // self.width))
+            estimates = [vars(plan.estimate(part[:, in_plan_order].to(device, torch.float64))) for part in parts]
+            estimate = Estimate(**{name: torch.cat([own[name] for own in estimates]) for name in estimates[0]})
+            return Found(_found(estimate, table, predicted, self.places))
+
+        settings = self.subject.settings
+        filled = fill_in(self.plan, table.to(device, torch.float64), self.counts, self.distances, settings.seed)
+        columns, wanted = _found(filled.estimate, table, predicted, self.places), None
+        moves = np.ptp(columns["shapley"], axis=0).mean() > _NEGLIGIBLE * np.abs(columns["shapley"]).sum(1).mean()
+        if self.block.poses.transform.passes is None and moves:
+            if filled.novelty > _UNRELATED:
+                wanted = np.inf
+            elif filled.range_error > settings.workload.range_error:
+                wanted = 2.0 * int(self.counts.sum())
+        return Found(columns, wanted)

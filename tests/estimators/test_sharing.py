@@ -1,0 +1,111 @@
+"""Filling in a table of poses by coalitions, against the full table."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pcinterp
+from pcinterp.estimators.attribution import shapley_plan
+from pcinterp.estimators.sharing.coalition_prior import coalition_prior
+from pcinterp.estimators.sharing.filling import fill_in
+from pcinterp.estimators.sharing.staircase import order_games, staircase
+from pcinterp.geometry.cloud import Cloud
+from pcinterp.metrics import functional
+from pcinterp.pipeline.settings import Settings
+from pcinterp.transforms.catalogue import resolve_transforms
+from pcinterp.transforms.poses import Poses
+from tests.support import SHARED, Counting, Pooled, cloud, needs_shared, reference_cloud
+
+
+@pytest.mark.parametrize(
+    ("players", "budget", "estimator"), [(5, 32, "kriging"), (9, 200, "permutation"), (12, 300, "kriging")]
+)
+def test_a_plans_weights_give_its_estimates(players, budget, estimator):
+    plan = shapley_plan(players, budget, 0, estimator)
+    values = torch.randn(3, len(plan.coalitions), dtype=torch.float64)
+    torch.testing.assert_close(values @ plan.weights(), plan.estimate(values).values)
+
+
+@given(st.integers(1, 300), st.integers(0, 40_000), st.integers(0, 9_000))
+def test_a_staircase_keeps_its_budget_and_only_grows_with_it(games, passes, more):
+    plan = shapley_plan(12, 300, 0)
+    counts = staircase(plan, games, passes)
+    assert counts[0] == 300 and counts.min() >= 2 and (counts.diff() <= 0).all()
+    assert counts.sum() == np.clip(passes, 298 + 2 * games, 300 * games)
+    assert (staircase(plan, games, passes + more) >= counts).all()
+
+
+def test_games_are_played_far_ones_first_and_repeats_only_once():
+    places = torch.tensor([0.0, 1, 8, 0, 4, 8])[:, None]
+    order, rows = order_games(torch.cdist(places, places).double())
+    assert order.tolist() == [0, 2, 4, 1] and rows.tolist() == [3, 1, 0, 2, 1]
+
+
+@pytest.mark.parametrize(("preset", "most"), [("monitor", 17_000), ("quick", 50_000)])
+def test_every_preset_measures_the_papers_poses_within_its_passes(preset, most):
+    report = pcinterp.analyze(network := Counting(), cloud(), 1, preset, interactions=False)
+    assert 0.9 * most < network.clouds <= most
+    for name, poses in (("rotation", 216), ("translation", 216), ("scale", 30)):
+        found = report.clouds[0].transforms[name]
+        assert found.shapley.shape == (poses, 32)
+        np.testing.assert_allclose(found.shapley.sum(1), found.full - found.empty, atol=1e-9)
+    rotation = report.clouds[0].transforms["rotation"]
+    turned = torch.nn.functional.pad(cloud(), (0, 1), value=1.0) @ torch.from_numpy(rotation.matrices).float()
+    exact = network.eval()(turned).softmax(1)[:, 1].logit().detach()
+    np.testing.assert_allclose(rotation.full, exact, atol=1e-5)
+
+
+def test_the_paper_preset_keeps_within_its_passes_on_the_longest_walks():
+    settings = Settings("paper")
+    sizes = zip(settings.transforms, (216, 216, 30, 100, 100, 100), strict=True)
+    assert 1024 + sum(settings.passes_for(transform, poses, 32) for transform, poses in sizes) < 149_000
+
+
+def test_a_network_that_is_invariant_gets_zero():
+    model = Pooled().eval()
+    report = pcinterp.analyze(
+        lambda x: model(x - x.mean(1, keepdim=True)), cloud(), 1, "monitor", transforms="translation"
+    )
+    assert report.summary()["sensitivity"]["translation"]["mean"] < 1e-5
+
+
+def shear(points):
+    return [points + slope * points[:, 2:] * torch.tensor([1, 0, 0]) for slope in torch.linspace(-2, 2, 60)]
+
+
+def unrelated(points):
+    return points + 0.1 * torch.randn(30, *points.shape)
+
+
+@pytest.mark.parametrize(("transform", "share", "error"), [(shear, 0.3, 0.15), (unrelated, 1, 1e-6)])
+def test_a_users_transform_shares_what_it_can_and_loses_nothing_otherwise(transform, share, error):
+    settings = {"transforms": [transform], "interactions": False, "regions": 16}
+    model = Pooled().eval()
+    filled, full = (pcinterp.analyze(model, cloud(), 1, full_table=whole, **settings) for whole in (False, True))
+    found, expected = (report.clouds[0].measures[transform.__name__]["sensitivity"][0] for report in (filled, full))
+    assert filled.summary()["coalitions"] <= share * full.summary()["coalitions"]
+    assert np.linalg.norm(found - expected) < error * np.linalg.norm(expected)
+
+
+@needs_shared
+def test_quick_gives_the_figures_of_the_reference_tables():
+    plan, ratios, originals = shapley_plan(32, 1024, 0), [], {}
+    for path in sorted((SHARED / "reference/poses").glob("*.npz")):
+        network, name, kind = path.stem.split("-")
+        (points, label), (transform,) = reference_cloud(name), resolve_transforms(kind)
+        if (network, name) not in originals:
+            loaded = pcinterp.load_network(SHARED / f"checkpoints/{network}.t7", network.removesuffix("_adv"))
+            originals[network, name] = pcinterp.RegionGame(loaded, points, label)(plan.coalitions)
+        (block,) = Poses(transform, Cloud(points, pcinterp.partition(points))).blocks
+        table = torch.cat([originals[network, name][None], torch.from_numpy(np.load(path)["values"])]).double()
+        order, places = order_games(block.distances)
+        counts = staircase(plan, len(order) - 1, transform.passes)
+        played = table[order][:, coalition_prior(plan).order]
+        played[1:][torch.arange(1024) >= counts[:, None]] = torch.nan
+        filled = fill_in(plan, played, counts, block.distances[order][:, order]).estimate.values[places]
+        found, expected = functional.sensitivity(filled), functional.sensitivity(plan.estimate(table[1:]).values)
+        ratios.append(found.mean() / expected.mean())
+        assert abs(ratios[-1] - 1) < 0.12 and (found - expected).norm() < 0.2 * expected.norm(), path.name
+    assert len(ratios) == 11 and abs(np.mean(ratios) - 1) < 0.03
