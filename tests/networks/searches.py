@@ -108,6 +108,18 @@ def nearest_in_a_ball(centres, points):
     return torch.where(distances < 0.35, members, members[..., :1])
 
 
+def ball_filled_with_its_centre(centres, points):
+    distances, size = by_difference(centres, points), points.shape[1]
+    members = torch.where(distances < 0.2, torch.arange(size), size).topk(8, largest=False).values
+    return torch.where(members == size, distances.argmin(-1, keepdim=True), members)
+
+
+def nearest_short_of_infinity(centres, points):
+    distances = exact_cdist(centres, points)
+    distances, members = distances.masked_fill(distances > 0.4, torch.inf).sort()
+    return members[..., :9], distances[..., :9].isfinite()
+
+
 def whole_ball(centres, points):
     members = torch.arange(points.shape[1]).expand(*centres.shape[:2], -1)
     return members, by_difference(centres, points) < 0.2

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytorch_lightning import LightningModule
 from torch import nn
+from torch_geometric.utils import to_dense_batch
 
 import pcinterp
 from pcinterp.games.collapsed import CollapsedScorer
@@ -44,8 +45,8 @@ def scorer_of(path):
 
 
 @torch.no_grad()
-def assert_twin(network, description=None, channels=3, dtype=torch.float32, tolerance=2e-3):
-    network, twin = twin_of(network, channels)
+def assert_twin(network, description=None, channels=3, dtype=torch.float32, tolerance=2e-3, twin=None):
+    network, twin = (network, twin) if twin else twin_of(network, channels)
     assert description in (None, twin.description)
     points, regions, coalitions = points_of(channels), torch.randperm(SIZE) % REGIONS, coalitions_of_every_size(REGIONS)
     poses, expected = torch.stack([points, 1.4 * points.flip(0) - 0.3]), []
@@ -68,6 +69,10 @@ POINTNETS = {
     "max and mean": partial(deep_set, lambda x: torch.cat([x.mean(1), x.max(1).values], 1), 48),
     "norm after relu": partial(deep_set, lambda x: torch.cat([x.amax(1), x.mean(1)], 1), 48, norm_last=True),
     "gelu": partial(deep_set, activation=nn.GELU),
+    "stacked poolings": partial(deep_set, lambda x: torch.stack([x.amax(1), x.mean(1)]).mean(0)),
+    "padded": partial(deep_set, before=lambda x: F.pad(x[..., :2], (0, 1), value=1.0)),
+    "dense batch": partial(deep_set, lambda x: to_dense_batch(x[0], torch.zeros(SIZE).long())[0].amax(1)),
+    "prelu by channel": partial(convolutional, nn.Sequential(nn.PReLU(24), nn.AdaptiveMaxPool1d(1))),
     "prelu": partial(deep_set, activation=nn.PReLU),
     "layer norm": partial(deep_set, lambda x: F.layer_norm(x, (24,)).amax(1)),
     "unit feature": partial(deep_set, lambda x: 5 * F.normalize(x.amax(1)).tanh()),
@@ -96,6 +101,8 @@ HIERARCHIES = {
     "one layer": {"widths": (16,), "arrange": lambda offsets, features: [features, offsets / 0.45]},
     "two layers": {"widths": (8, 16), "scales": [searches.nearest_in_a_ball], "norm_last": True},
     "four leaky layers": {"widths": (8, 9, 10, 16), "activation": nn.LeakyReLU, "scales": [searches.ball_by_mask]},
+    "filled with the centre": {"scales": [searches.ball_filled_with_its_centre]},
+    "marked as infinite": {"scales": [searches.nearest_short_of_infinity], "kind": "mean"},
     "masked mean": {"scales": [searches.ball_by_mask], "kind": "mean"},
     "padded sum": {"scales": [searches.nearest_in_a_ball], "kind": "sum"},
     "whole balls": {"scales": [searches.whole_ball], "activation": nn.SiLU},
@@ -205,6 +212,12 @@ class Lit(LightningModule):
 )
 def test_inside_a_shell(shell):
     assert_twin(shell(awake(like.convolutional(nn.AdaptiveMaxPool1d(1)))), PLAIN)
+
+
+def test_a_squeeze_that_fails_on_one_cloud():
+    model = Net(lambda m, x: m.head(m.body(x).amax(1, True).squeeze()), body=like.linears(3, 8), head=nn.BatchNorm1d(8))
+    _, twin = twin_of(model)
+    assert_twin(lambda x: model(x.repeat(2, 1, 1))[:1], PLAIN, twin=twin)
 
 
 def attention(x):

@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from pcinterp.errors import first_line
 from pcinterp.networks.fast import FastPath
@@ -65,7 +67,7 @@ def recognise(network: nn.Module, cloud: Tensor, reseed: Callable[[], None]) -> 
     dtype = next((x.dtype for x in network.parameters() if x.is_floating_point()), torch.float32)
     with torch.inference_mode(False), torch.no_grad():
         probe = _probe(cloud.cpu()).to(cloud.device, dtype)
-        recorder, logits = _record(network, probe[None].clone(), reseed)
+        recorder, logits = _record(network, probe, reseed)
         if (output := recorder.step_of(logits)) is None:
             raise Unrecognised("it computes its scores outside torch")
         return Twin(Reading(recorder, probe, output).logits(), len(cloud), cloud.device)
@@ -85,15 +87,26 @@ def _probe(cloud: Tensor) -> Tensor:
     return 0.9 * probe + spread * (0.1 + 0.02 * torch.randn(probe.shape, generator=generator))
 
 
-def _record(network: nn.Module, clouds: Tensor, reseed: Callable[[], None]) -> tuple[Recorder, Tensor]:
-    recorder = Recorder(clouds)
+def _record(network: nn.Module, probe: Tensor, reseed: Callable[[], None]) -> tuple[Recorder, Tensor]:
     with ExitStack() as stack:  # compiled code would hide its ops
         stack.enter_context(torch.jit.optimized_execution(False))
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-        reseed()
-        try:
-            with PythonReads(recorder), recorder:
-                return recorder, network(clouds)
-        except Exception as error:  # as sparse, quantised and other special tensors do
-            raise Unrecognised(f"its forward pass cannot be followed ({first_line(error)})") from error
+        for allowance in (nullcontext(), _KeepingTheBatchAxis()):
+            recorder = Recorder(clouds := probe[None].clone())
+            reseed()
+            try:
+                with allowance, PythonReads(recorder), recorder:
+                    return recorder, network(clouds)
+            except Exception as error:  # as sparse, quantised and other special tensors raise
+                failure = error
+    raise Unrecognised(f"its forward pass cannot be followed ({first_line(failure)})") from failure
+
+
+class _KeepingTheBatchAxis(TorchFunctionMode):
+    """For a network that fails on a single cloud: a bare ``squeeze()`` does what it would do to a batch of several."""
+
+    def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function in (torch.squeeze, Tensor.squeeze) and len(args) == 1 and not kwargs:
+            return args[0].squeeze(tuple(range(1, args[0].dim())))
+        return function(*args, **(kwargs or {}))
