@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 
 PARTS = {
     "speed": "speed:main",
+    "public": "public:main",
     "commands": "commands:main",
     "ranks": "commands:ranks",
     "memory": "commands:memory",

@@ -6,13 +6,16 @@ The code is imported from ``public_models`` in the shared folder, which is not p
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from benchmarks.common import DEVICE, SHARED
+import pcinterp
+from benchmarks.common import DEVICE, SHARED, even_coalitions, seconds, show
+from pcinterp.networks.recognition import recognise
 
 MODELS = SHARED / "public_models"
 
@@ -26,7 +29,7 @@ class _TorchOnOurDevice:
 
 def _imported(name: str) -> object:
     sys.path += [str(folder) for folder in (MODELS, MODELS / "yanx27") if str(folder) not in sys.path]
-    sys.dont_write_bytecode = True
+    sys.dont_write_bytecode = True  # the folder is not ours to write to
     return import_module(name)
 
 
@@ -73,3 +76,40 @@ PUBLIC: dict[str, tuple[Callable[[], nn.Module], str, int]] = {
     "yanx27's multi-scale PointNet++": (lambda: _trained(yanx27("pointnet2_cls_msg"), "pointnet2"), "bcn", 8),
     "WangYueFt's DGCNN": (lambda: _trained(wangyueft(), "dgcnn"), "bcn", 20),
 }
+
+
+def _rate(game: pcinterp.RegionGame, count: int) -> float:
+    game(even_coalitions(4))
+    return count / seconds(partial(game, even_coalitions(count)), 2, warm_up=DEVICE.type != "cpu")
+
+
+def _differences(network: nn.Module) -> Tensor:
+    """|fast - dense| in v, on several clouds, at the origin and away from it, where products round more."""
+    gaps, coalitions = [], even_coalitions(17)
+    for points in torch.cat([_clouds()[:3], _clouds()[3:6] + 0.5]):
+        fast, dense = (
+            pcinterp.RegionGame(network, points, 0, fast=fast, precision="float32") for fast in (True, False)
+        )
+        gaps.append((fast(coalitions) - dense(coalitions)).abs())
+    return torch.cat(gaps)
+
+
+def main() -> None:
+    if not MODELS.exists():
+        print(f"\nSkipped other people's networks, as there is no {MODELS}")
+        return
+    torch.manual_seed(0)
+    points, rows, scale = _clouds()[2], [], 1 if DEVICE.type == "cpu" else 32
+    for name, (build, form, target) in PUBLIC.items():
+        network = pcinterp.wrap(build(), input=form).eval().to(DEVICE)
+        fast, dense = (pcinterp.RegionGame(network, points, 0, fast=fast) for fast in (True, False))
+        fast_rate, dense_rate = _rate(fast, scale * (330 if "++" in name else 1024)), _rate(dense, scale * 33)
+        finding = seconds(partial(recognise, network, points.to(DEVICE), lambda: None))
+        gaps = _differences(network)
+        rows.append(
+            {"network": name, "route": fast.evaluator.route, "dense": f"{dense_rate:,.1f}", "fast": f"{fast_rate:,.0f}"}
+            | {"gain": f"{fast_rate / dense_rate:.1f}×", "target": f"{target}×", "recognition": f"{finding:.2f} s"}
+            | {"median gap in v": f"{gaps.median():.0e}", "over 0.001": f"{(gaps > 1e-3).sum()} of {len(gaps)}"}
+            | {"largest": f"{gaps.max():.0e}"}
+        )
+    show(f"Other people's networks: coalitions a second on {DEVICE}, {torch.get_num_threads()} threads", rows)
