@@ -63,7 +63,14 @@ def with_output(finish, output, outputs=like.CLASSES):
     return pcinterp.wrap(nn.Sequential(deep_set(), nn.Linear(like.CLASSES, outputs), finish), output=output)
 
 
+def guarded(x):
+    assert x.isfinite().all() and not x.isnan().any()
+    peaks = x.amax(1)
+    return peaks.masked_fill(peaks == -torch.inf, 0)
+
+
 POINTNETS = {
+    "guards against NaN": partial(deep_set, guarded),
     "linear": deep_set,
     "mean": partial(deep_set, lambda x: x.mean(1)),
     "max and mean": partial(deep_set, lambda x: torch.cat([x.mean(1), x.max(1).values], 1), 48),

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from pcinterp.networks.recognition import moves
-from pcinterp.networks.recognition.labels import Part, compress
-from pcinterp.networks.recognition.recording import COMPARISONS, HUGE, PAIRINGS
+from pcinterp.networks.recognition.labels import Part
+from pcinterp.networks.recognition.recording import COMPARISONS, PAIRINGS
 from pcinterp.networks.recognition.refusals import Unrecognised
-from pcinterp.networks.recognition.steps import Decision, Step, Traced, ancestry, compact
+from pcinterp.networks.recognition.steps import Decision, Step, Traced, ancestry
 from pcinterp.networks.staged.folding import is_coordinates
 from pcinterp.networks.staged.stages import Level, Linear, Stage
 
@@ -45,13 +45,6 @@ def _measures_distances(step: Step) -> bool:
     return step.name in _ALLOWED or (step.name == "div" and not isinstance(step.args[1], Traced))
 
 
-def threshold_of(step: Step) -> float:
-    """The size of what a step compares with: infinite for a test of finiteness, NaN if there are several."""
-    constant = next((x for x in step.args if not isinstance(x, Traced)), torch.inf)
-    values = compact(compress(torch.as_tensor(constant, dtype=torch.float64)))
-    return abs(float(values)) if values.numel() == 1 else torch.nan
-
-
 class Evidence:
     """The steps that lead to ``indices`` from the path that the logits take."""
 
@@ -62,10 +55,6 @@ class Evidence:
 
     def decisions(self, *kinds: Decision) -> list[Step]:
         return [step for step in self.steps if step.decision in kinds]
-
-    def thresholds(self) -> list[Step]:
-        """Those that bound a distance, and not those that look for entries marked as out of bounds."""
-        return [step for step in self.decisions("threshold") if not threshold_of(step) >= HUGE]
 
     def limits(self) -> set[int]:
         """The whole numbers that cut lists of indices short."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from pcinterp.networks.recognition.evidence import Evidence, Space, squared_distances, threshold_of
+from pcinterp.networks.recognition.evidence import Evidence, Space, squared_distances
 from pcinterp.networks.recognition.labels import Part, deepest
 from pcinterp.networks.recognition.refusals import Unrecognised
 from pcinterp.networks.recognition.steps import Step
@@ -40,7 +40,7 @@ def find_groups(
 ) -> Groups:
     """``centres`` have a row for each group; ``neighbours`` have ``sizes`` rows for each, group after group."""
     evidence, levels = Evidence(reading, indices), reading.levels
-    if not (evidence.decisions("ranking") or evidence.thresholds()):
+    if not (evidence.decisions("ranking") or evidence.decisions("threshold")):
         raise Unrecognised("it pools along the list of points, or over neighbours that are found outside torch")
     spaces = list(evidence.spaces())
     members_from = deepest([end.stage.domain for end in neighbours])
@@ -67,7 +67,7 @@ def _candidates(
     most, ragged = found.members.shape[1], bool((found.members == _NOBODY).any())
     by_distance = bool(evidence.decisions("ranking"))
     groups = Groups(centres, members, space.stage, most, by_distance=by_distance)
-    if not evidence.thresholds():
+    if not evidence.decisions("threshold"):
         yield from (groups, replace(groups, with_self=False))
         return
     if space.stage.width != 3:
@@ -87,10 +87,10 @@ def _candidates(
 
 def _radius(evidence: Evidence, centres: Tensor, points: Tensor, k: int) -> float | None:
     """The threshold is a radius or its square. The largest value that was held to it tells which, if either."""
-    thresholds = {threshold_of(step) for step in evidence.thresholds()}
+    thresholds = {float(step.notes["threshold"]) for step in evidence.decisions("threshold")}
     if len(thresholds) != 1:
         return None
-    threshold, largest = thresholds.pop(), max(float(step.notes["largest"]) for step in evidence.thresholds())
+    threshold, largest = thresholds.pop(), max(float(step.notes["largest"]) for step in evidence.decisions("threshold"))
     of_all = of_nearest = 0.0
     for block in centres.split(_CENTRES_CHECKED):
         distances, _ = squared_distances(block, points)

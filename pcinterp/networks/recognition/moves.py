@@ -73,7 +73,7 @@ def mask_out(reading: "Reading", labels: Labels, dropped: Tensor, mask: Any, fil
         raise Unrecognised("it replaces some of its values, as a clamp does")
     shape = np.broadcast_shapes(labels.shape, dropped.shape)
     row = torch.where(compact(compress(dropped)), LOWEST if fills[0] else ZERO, compact(labels.row))
-    return Labels(row, labels.column, labels.indices | reading.use_as_indices([mask])).expand(shape)
+    return Labels(compress(row), labels.column, labels.indices | reading.use_as_indices([mask])).expand(shape)
 
 
 def masked_fill(reading: "Reading", step: Step) -> Labels:

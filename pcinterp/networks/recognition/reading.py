@@ -36,7 +36,9 @@ class Reading:
         self.coordinates = Space(positions, cloud[:, :3].cpu().float(), slots)
 
     def logits(self) -> Stage:
-        if any(step.holds_values or step.layout.dtype == torch.bool for step in self.recorder.read_by_python):
+        tests = [step for step in self.recorder.read_by_python if step.layout.dtype == torch.bool]
+        branches = any(step.decision for step in ancestry(tests, stop=self.path))
+        if branches or any(step.holds_values for step in self.recorder.read_by_python):
             raise Unrecognised("it branches on its data, or hands it to code outside torch")
         labels = self.aside(self.output)
         stage = self.columns.matrix(labels, [1]).stage

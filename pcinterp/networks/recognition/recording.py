@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from pcinterp.networks.recognition.steps import Decision, Layout, Step, Traced, compact
 
-HUGE = 1e9  # distances past this only mark entries as out of bounds
+_HUGE = 1e9  # distances past this only mark entries as out of bounds
 COMPARISONS = {"lt", "le", "gt", "ge", "eq", "ne"}
 PAIRINGS = {"mm", "bmm", "addmm", "baddbmm", "sub", "cdist_forward", "euclidean_dist"}  # where distances begin
 GATHERS = {"index", "index_select", "gather"}
@@ -155,13 +155,14 @@ class Recorder(TorchDispatchMode):
         given, named = recorded
         step = Step(next(self._numbers), name, op, given, named, inputs, Layout.of(result), holds_values, output)
         if values and not holds_values:
-            step.decision = _decision(name, result, values)
+            step.decision = _decision(step, result)
         if step.decision == "choice":
             step.notes = {"index": result.flatten().clone(), "least": args[0].min()}
             self.choices.append(step)
         elif step.decision == "threshold":
             sizes = args[0 if isinstance(step.args[0], Traced) else 1].abs()
-            step.notes = {"largest": sizes.masked_fill_(sizes >= HUGE, 0).max() if sizes.numel() else sizes.sum()}
+            largest = sizes.masked_fill_(sizes >= _HUGE, 0).max() if sizes.numel() else sizes.sum()
+            step.notes = {"threshold": _constant_of(step).max(), "largest": largest}
         return step
 
     def _write(self, target: Tensor, value: Traced | Tensor) -> None:
@@ -179,16 +180,27 @@ def _is_number(step: Step) -> bool:
     return step.layout.dtype in (torch.int32, torch.int64)
 
 
-def _decision(name: str, result: Tensor, values: int) -> Decision:
+def _decision(step: Step, result: Tensor) -> Decision | None:
+    """None for a test of finiteness, which says the same of every cloud or else only finds marked entries."""
+    name, traced = step.name, [x.step for x in step.args if isinstance(x, Traced)]
     if name in ("argmax", "argmin", "max", "min", "topk") and result.numel() == 1:
         return "choice"
     if name in ("argmax", "argmin", "max", "min"):
         return "extremes"
     if name in ("sort", "topk"):
         return "ranking"
-    if name in (*COMPARISONS, "isinf"):
-        return "comparison" if values == 2 else "threshold"
+    if name in ("isnan", "isinf") or (name in ("eq", "ne") and len(traced) == 2 and traced[0] is traced[1]):
+        return None
+    if name in COMPARISONS and len(traced) == 2:
+        return "comparison"
+    if name in COMPARISONS and len(sizes := _constant_of(step).unique()) <= 1:
+        return None if (sizes >= _HUGE).all() else "threshold"
     return "other"
+
+
+def _constant_of(comparison: Step) -> Tensor:
+    constant = next(x for x in comparison.args if not isinstance(x, Traced))
+    return torch.as_tensor(constant.cpu() if isinstance(constant, Tensor) else constant, dtype=torch.float64).abs()
 
 
 class PythonReads(TorchFunctionMode):
