@@ -27,10 +27,14 @@ def _gather_max(a, b, neighbours, slope, out) -> None:
     out.copy_(wide)
 
 
-def _group_max(source, centre, neighbours, counts, second, third):
+def _group_max(source, centre, neighbours, counts, second, third, slope=0.0):
     wide = [Affine(layer.weight.float(), layer.bias, layer.slope) for layer in (second, third)]
     own = torch.arange(neighbours.shape[1]) < counts[:, None]
-    hidden = F.relu_(source[neighbours[own]].sub_(centre.repeat_interleave(counts, 0))).to(second.weight.dtype).float()
+    hidden = (
+        F.leaky_relu_(source[neighbours[own]].sub_(centre.repeat_interleave(counts, 0)), slope)
+        .to(second.weight.dtype)
+        .float()
+    )
     hidden = cpu.linear(hidden, wide[0]).to(third.weight.dtype).float()
     return torch.segment_reduce(cpu.linear(hidden, wide[1]), "max", lengths=counts).to(third.weight.dtype)
 

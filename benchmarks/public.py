@@ -107,7 +107,7 @@ def main() -> None:
         finding = seconds(partial(recognise, network, points.to(DEVICE), lambda: None))
         gaps = _differences(network)
         rows.append(
-            {"network": name, "route": fast.evaluator.route, "dense": f"{dense_rate:,.1f}", "fast": f"{fast_rate:,.0f}"}
+            {"network": name, "route": fast.route, "dense": f"{dense_rate:,.1f}", "fast": f"{fast_rate:,.0f}"}
             | {"gain": f"{fast_rate / dense_rate:.1f}×", "target": f"{target}×", "recognition": f"{finding:.2f} s"}
             | {"median gap in v": f"{gaps.median():.0e}", "over 0.001": f"{(gaps > 1e-3).sum()} of {len(gaps)}"}
             | {"largest": f"{gaps.max():.0e}"}

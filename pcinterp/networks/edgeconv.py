@@ -65,7 +65,6 @@ class DGCNN(Backbone):
         self.edges: Any = nn.ModuleList(EdgeConv(*sizes, slope) for sizes in pairwise([channels, *widths]))
         self.embed = Layer(sum(widths), embedding, slope)
         self.head = head([len(POOLINGS[pooling]) * embedding, *head_widths], num_classes, dropout, slope)
-        self.seal()
 
     def forward(self, points: Tensor) -> Tensor:
         rows, x = Rows.dense(points[..., :3]), points

@@ -108,6 +108,8 @@ def folded(modules: Iterable[nn.Module]) -> Iterator[tuple[Tensor, Tensor, float
         elif isinstance(module, nn.Linear):
             weight = module.weight.float()
             yield weight.T, weight.new_zeros(len(weight)) if module.bias is None else module.bias.float(), 1.0
+        elif not isinstance(module, nn.Dropout | nn.Identity):
+            raise NotImplementedError(f"it has no kernel for {type(module).__name__}")
 
 
 def staged(modules: Iterable[nn.Module], x: Stage, pooling: str | None = None) -> Stage:
@@ -122,19 +124,6 @@ class Backbone(nn.Module):
 
     channels = 3
 
-    def seal(self) -> None:
-        """Record what the network is made of; a fast path stands for these parts only."""
-        self._parts = self._part_types()
-
-    def _part_types(self) -> list[tuple[str, type]]:
-        parts = [(name, type(module)) for name, module in self.named_modules() if name]
-        return [(name, nn.BatchNorm1d if kind is nn.SyncBatchNorm else kind) for name, kind in parts]
-
-    def intact(self) -> bool:
-        now = dict(self._part_types())
-        tops = {name.partition(".")[0] for name, _ in self._parts}  # a subclass may add parts beside them
-        return self._parts == [(name, kind) for name, kind in now.items() if name.partition(".")[0] in tops]
-
     def logits_and_penalty(self, points: Tensor) -> tuple[Tensor, Tensor | float]:
         """The logits, and the architecture's own term of the training loss."""
         return self(points), 0.0
@@ -144,7 +133,5 @@ class Backbone(nn.Module):
         raise NotImplementedError
 
     def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
-        if not self.intact():
-            return None
         with torch.no_grad():
             return StagedPath(self.stages(Input(Level(), self.channels)), ops, dtype, next(self.parameters()).device)

@@ -74,7 +74,6 @@ class PointConv(Backbone):
         settings = zip(inputs[:-1], widths, bandwidths, [*centres, 0], [*neighbours, 0], strict=True)
         self.levels: Any = nn.ModuleList(ConvLevel(*level) for level in settings)
         self.head = head([inputs[-1], *head_widths], num_classes, dropout)
-        self.seal()
 
     def forward(self, points: Tensor) -> Tensor:
         features = None
@@ -84,7 +83,7 @@ class PointConv(Backbone):
         return self.head(features[:, 0])
 
     def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath | None:
-        return _CollapsedPointConv(self, ops, dtype) if self.intact() else None
+        return _CollapsedPointConv(self, ops, dtype)
 
 
 def _fold(modules: Iterable[nn.Module], dtype: torch.dtype) -> list[Affine]:

@@ -67,7 +67,6 @@ class PointNet(Backbone):
         self.feature_net = TNet(widths[0], widths[0], *sizes) if t_nets == 2 else None
         self.layers = stack(widths[:-1], slope).append(Layer(widths[-2], widths[-1], slope if activate_last else 1.0))
         self.head = head([len(POOLINGS[pooling]) * widths[-1], *head_widths], num_classes, dropout, slope)
-        self.seal()
 
     def forward(self, points: Tensor) -> Tensor:
         return self._logits_and_matrix(points)[0]

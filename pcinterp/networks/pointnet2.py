@@ -89,7 +89,6 @@ class PointNet2(Backbone):
         self.levels: Any = nn.ModuleList(BallLevel(*level, slope) for level in settings)
         self.layers = stack([3 + inputs[-1], *global_widths], slope)
         self.head = head([len(POOLINGS[pooling]) * global_widths[-1], *head_widths], num_classes, dropout, slope)
-        self.seal()
 
     def forward(self, points: Tensor) -> Tensor:
         points, features = points[..., :3], points[..., 3:] if self.channels > 3 else None
