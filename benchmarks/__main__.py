@@ -14,6 +14,9 @@ PARTS = {
     "estimators": "estimators:main",
     "interactions": "interactions:main",
     "bias": "bias:main",
+    "sharing": "sharing:main",
+    "paper_table": "paper_table:main",
+    "faithfulness": "faithfulness:main",
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks")

@@ -1,15 +1,17 @@
-"""The presets' budgets against ten times as much, on the same eight poses each of rotation and scale."""
+"""1,024 coalitions a pose against ten times as many, on the same eight poses each of rotation and scale."""
 
 import pcinterp
 from benchmarks.common import clouds, ours, show
 
 
 def main() -> None:
-    network, poses = ours("gcnn"), {"inner_rotations": False, "scale_steps": 8}
+    network, poses = ours("gcnn"), {"rotation_steps": 2, "scale_steps": 8}
     summaries = {}
-    for budget in (10_240, 1024, 512):
+    for budget in (10_240, 1024):
         settings = {"transforms": ["rotation", "scale"], "poses": poses, "budget": budget, "interactions": False}
-        summaries[budget] = pcinterp.analyze(network, *clouds(2), **settings, out=f"runs/bias/{budget}").summary()
+        summaries[budget] = pcinterp.analyze(
+            network, *clouds(2), full_table=True, **settings, out=f"runs/bias/{budget}"
+        ).summary()
     rows = []
     for measure in ("sensitivity", "non_smoothness"):
         for transform, best in summaries[10_240][measure].items():

@@ -39,7 +39,7 @@ def checkpoint(arch: str) -> Path:
 
 
 def ours(arch: str) -> nn.Module:
-    return pcinterp.load_network(checkpoint(arch), arch).to(DEVICE)
+    return pcinterp.load_network(checkpoint(arch), arch.removesuffix("_adv")).to(DEVICE)
 
 
 def textbook(arch: str) -> nn.Module:
@@ -53,6 +53,12 @@ def clouds(count: int, skip: int = 0) -> tuple[Tensor, list[int]]:
     source = open_clouds(DATA)
     chosen = source.subset(source.in_turn()[skip : skip + count])
     return torch.from_numpy(np.stack(chosen.load(Preprocessing()))), chosen.labels.tolist()
+
+
+def named_cloud(name: str) -> tuple[Tensor, int]:
+    source = open_clouds(DATA)
+    chosen = source.subset([list(source.names).index(name)])
+    return torch.from_numpy(chosen.load(Preprocessing())[0]), int(chosen.labels[0])
 
 
 def even_coalitions(count: int, players: int = 32) -> Tensor:

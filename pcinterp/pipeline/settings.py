@@ -29,8 +29,8 @@ class Preset:
 
 
 PRESETS = {
-    "quick": Preset(1.0, 0.10, 1, 40, rings=4, middle_bands=4, interacting_clouds=None),
-    "paper": Preset(3.1, 0.06, 3, 40, rings=PAPER_ACCURACY_RINGS, middle_bands=None, interacting_clouds=10),
+    "quick": Preset(1.0, 0.12, 1, 40, rings=4, middle_bands=4, interacting_clouds=None),
+    "paper": Preset(3.1, 0.07, 3, 40, rings=PAPER_ACCURACY_RINGS, middle_bands=None, interacting_clouds=10),
     "monitor": Preset(0.315, 0.25, 1, 10, rings=2, middle_bands=3, interacting_clouds=3),
 }
 

@@ -17,7 +17,7 @@ class _Deformation(Transform):
     whole_walks: bool = True  # every round, or only the end of each walk
 
     units = units(round="")
-    passes = 5_600
+    passes = 5_200
 
     def _walks(self, cloud: Cloud) -> tuple[Tensor, Tensor]:
         return cloud.remembered(self.name, lambda: deform(cloud.points, cloud.regions, self.name))

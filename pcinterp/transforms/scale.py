@@ -20,7 +20,7 @@ class Scale(Transform):
 
     units = units(factor="×")
     picture = "whole"
-    passes = 4_400
+    passes = 4_100
 
     def __post_init__(self) -> None:
         whole_number("scale_steps", self.scale_steps, 2, MAX_POSES)

@@ -65,7 +65,7 @@ def test_error_keeps_falling():
 
 
 @pytest.mark.parametrize("estimator", ["kriging", "permutation"])
-@pytest.mark.parametrize("family", [MaxPooled, additive_with_pairs, sparse_polynomial])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_intervals_cover(family, estimator):
     covered = []
     for seed in range(30):

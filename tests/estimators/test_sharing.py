@@ -7,15 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pcinterp
+from benchmarks.sharing import PLAN, block_of, filled
 from pcinterp.estimators.attribution import shapley_plan
-from pcinterp.estimators.sharing.coalition_prior import coalition_prior
-from pcinterp.estimators.sharing.filling import fill_in
 from pcinterp.estimators.sharing.staircase import order_games, staircase
-from pcinterp.geometry.cloud import Cloud
 from pcinterp.metrics import functional
 from pcinterp.pipeline.settings import Settings
-from pcinterp.transforms.catalogue import resolve_transforms
-from pcinterp.transforms.poses import Poses
 from tests.support import SHARED, Counting, Pooled, cloud, needs_shared, reference_cloud
 
 
@@ -83,29 +79,24 @@ def unrelated(points):
 def test_a_users_transform_shares_what_it_can_and_loses_nothing_otherwise(transform, share, error):
     settings = {"transforms": [transform], "interactions": False, "regions": 16}
     model = Pooled().eval()
-    filled, full = (pcinterp.analyze(model, cloud(), 1, full_table=whole, **settings) for whole in (False, True))
-    found, expected = (report.clouds[0].measures[transform.__name__]["sensitivity"][0] for report in (filled, full))
-    assert filled.summary()["coalitions"] <= share * full.summary()["coalitions"]
+    shared, full = (pcinterp.analyze(model, cloud(), 1, full_table=whole, **settings) for whole in (False, True))
+    found, expected = (report.clouds[0].measures[transform.__name__]["sensitivity"][0] for report in (shared, full))
+    assert shared.summary()["coalitions"] <= share * full.summary()["coalitions"]
     assert np.linalg.norm(found - expected) < error * np.linalg.norm(expected)
 
 
 @needs_shared
 def test_quick_gives_the_figures_of_the_reference_tables():
-    plan, ratios, originals = shapley_plan(32, 1024, 0), [], {}
+    ratios, originals = [], {}
     for path in sorted((SHARED / "reference/poses").glob("*.npz")):
         network, name, kind = path.stem.split("-")
-        (points, label), (transform,) = reference_cloud(name), resolve_transforms(kind)
+        points, label = reference_cloud(name)
         if (network, name) not in originals:
             loaded = pcinterp.load_network(SHARED / f"checkpoints/{network}.t7", network.removesuffix("_adv"))
-            originals[network, name] = pcinterp.RegionGame(loaded, points, label)(plan.coalitions)
-        (block,) = Poses(transform, Cloud(points, pcinterp.partition(points))).blocks
+            originals[network, name] = pcinterp.RegionGame(loaded, points, label)(PLAN.coalitions)
         table = torch.cat([originals[network, name][None], torch.from_numpy(np.load(path)["values"])]).double()
-        order, places = order_games(block.distances)
-        counts = staircase(plan, len(order) - 1, transform.passes)
-        played = table[order][:, coalition_prior(plan).order]
-        played[1:][torch.arange(1024) >= counts[:, None]] = torch.nan
-        filled = fill_in(plan, played, counts, block.distances[order][:, order]).estimate.values[places]
-        found, expected = functional.sensitivity(filled), functional.sensitivity(plan.estimate(table[1:]).values)
+        estimates = filled(table, block_of(points, kind), "quick"), PLAN.estimate(table[1:])
+        found, expected = (functional.sensitivity(estimate.values) for estimate in estimates)
         ratios.append(found.mean() / expected.mean())
         assert abs(ratios[-1] - 1) < 0.12 and (found - expected).norm() < 0.2 * expected.norm(), path.name
     assert len(ratios) == 11 and abs(np.mean(ratios) - 1) < 0.03

@@ -1,5 +1,7 @@
 """The shared checkpoints against answers computed elsewhere, in float64."""
 
+import csv
+
 import numpy as np
 import pytest
 import torch
@@ -50,3 +52,17 @@ def test_attributions_and_their_error_bars_on_a_trained_network():
         error = estimate.values.numpy() - reference["shapley"][i]
         assert (error**2).sum() < reference["permutation_squared_error"][i] / 16
         assert 0.5 < np.linalg.norm(error) / estimate.stderr.norm() < 2
+
+
+def test_final_sensitivities_are_those_of_the_reference():
+    name, checkpoint = "chair_0890", SHARED / "checkpoints/gcnn.t7"
+    settings = {"arch": "gcnn", "names": [name], "transforms": ["scale", "scattering"], "interactions": False}
+    summary = pcinterp.analyze(checkpoint, SHARED / "data/modelnet10", **settings).summary()
+    with (SHARED / "reference/metrics.csv").open() as file:
+        rows = {
+            row["transform"]: row for row in csv.DictReader(file) if (row["network"], row["name"]) == ("gcnn", name)
+        }
+    assert summary["route"] == "collapsed"
+    for transform in settings["transforms"]:
+        for measure in ("sensitivity", "non_smoothness"):
+            assert summary[measure][transform]["mean"] == pytest.approx(float(rows[transform][measure]), rel=0.12)

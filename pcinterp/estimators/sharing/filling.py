@@ -61,13 +61,18 @@ def fill_in(plan: ShapleyPlan, table: Tensor, counts: Tensor, distances: Tensor,
     best = estimate_from(filled[:, prior.order.argsort()])
 
     unknown = _unknown_variance(independent * counted, counted, known, coalitions.weights(prior.weights))
-    errors = factor @ (_normals(seed, *unknown.shape).to(table.device) * unknown.sqrt())
+    normals = _normals(seed, len(table), unknown.shape[1]).to(table.device)
+    errors = factor @ (normals[:, 1:] * unknown.sqrt())
     errors = errors - errors.mean(-1, keepdim=True)  # φ has a known sum
-    values, range_error = with_expected_ranges(best.values[1:], errors)
+    widened = with_expected_ranges(best.values[1:], errors, normals[:, :1])
 
-    variance = best.stderr.square() + _of_games(factor.square() @ unknown + (values - best.values[1:]).square())
-    draws = best.draws + _of_games(errors).transpose(0, 1)
-    return Filled(Estimate(torch.cat([best.values[:1], values]), variance.sqrt(), draws), range_error, _novelty(factor))
+    variance = factor.square() @ unknown + (widened.values - best.values[1:]).square()
+    estimate = Estimate(
+        torch.cat([best.values[:1], widened.values]),
+        (best.stderr.square() + _of_games(variance)).sqrt(),
+        best.draws + _of_games(widened.errors).transpose(0, 1),
+    )
+    return Filled(estimate, widened.range_error, _novelty(factor))
 
 
 def _solve(factor: Tensor, rows: Tensor) -> Tensor:

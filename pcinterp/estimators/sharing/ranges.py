@@ -1,34 +1,47 @@
 """Best guesses lie closer together than the truth does, so their range is too small. This puts that right."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
-# Both are set so that trained networks' filled tables give the sensitivities and correlations of their full ones.
-_ERROR_SHARE = 0.75
-_TREND_POWER = 0.7
-_TAIL = 2
+# These are set so that trained networks' filled tables give the figures, and the errors, of their full ones.
+_ERROR_SHARE = 0.72  # of the errors' size that shows in a range
+_TREND_POWER = 0.6
+_SCALE_DOUBT = 0.25  # of a player's whole scale of change, if nothing of it were known
+
+
+@dataclass(frozen=True)
+class Widened:
+    values: Tensor  # (P, n)
+    errors: Tensor  # (draws, P, n)
+    range_error: float  # relative to the ranges
 
 
 def _ranges(values: Tensor) -> Tensor:
     return values.amax(-2) - values.amin(-2)
 
 
-def with_expected_ranges(guesses: Tensor, errors: Tensor) -> tuple[Tensor, float]:
-    """``guesses`` (P, n) spread out to each player's expected range, and the relative error of those ranges.
+def with_expected_ranges(guesses: Tensor, errors: Tensor, normals: Tensor) -> Widened:
+    """``guesses`` (P, n) spread out to each player's expected range.
 
-    ``errors`` (draws, P, n) imitate the guesses' errors.
+    ``errors`` (draws, P, n) imitate their errors given the fitted covariances. Those are uncertain too, which
+    ``normals`` (draws, 1, n) serve to imitate.
     """
     possible = _ranges(guesses + _ERROR_SHARE * torch.cat([errors, -errors]))
-    known_share = guesses.var(0).sum() / (guesses + errors).var(1).mean(0).sum()
+    known_share = (guesses.var(0).sum() / (guesses + errors).var(1).mean(0).sum()).clamp(0.4, 1)
     expected = _with_whole_trend(possible.mean(0), guesses.abs().mean(0), known_share)
-    return _stretched(guesses, expected), float(possible.std(0).norm() / expected.norm()) / _ERROR_SHARE
+    values = _stretched(guesses, expected)
+    rescaled = _SCALE_DOUBT * (1 - known_share).sqrt() * normals * (values - values.mean(0))
+    errors = errors + rescaled - rescaled.mean(-1, keepdim=True)
+    return Widened(values, errors, float(_ranges(values + errors).std(0).norm() / expected.norm()))
 
 
 def _with_whole_trend(ranges: Tensor, strength: Tensor, known_share: Tensor) -> Tensor:
     """The prior treats strong and weak players alike, so only the known share of a trend between them has shown."""
     strength = strength - strength.mean()
     trend = strength * (ranges @ strength) / (strength @ strength).clamp(min=1e-300)
-    return torch.maximum(ranges + trend * (known_share.clamp(min=0.4) ** -_TREND_POWER - 1), ranges / 2)
+    return torch.maximum(ranges + trend * (known_share**-_TREND_POWER - 1), ranges / 2)
 
 
 def _stretched(values: Tensor, ranges: Tensor) -> Tensor:
@@ -37,6 +50,6 @@ def _stretched(values: Tensor, ranges: Tensor) -> Tensor:
     for _ in range(4):
         span = _ranges(values)
         place = ((2 * values - values.amax(0) - values.amin(0)) / span).nan_to_num(0.0)  # from -1 to 1
-        values = values + place * place.abs() ** _TAIL * (ranges - span) / 2
+        values = values + place**3 * (ranges - span) / 2
         values = values + (totals - values.sum(1, keepdim=True)) / values.shape[1]
     return values
