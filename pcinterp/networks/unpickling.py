@@ -51,6 +51,21 @@ class Inert(dict[Any, Any]):
     extend = add = append
 
 
+class _Builder:
+    """Unlike a function, it takes no attributes and has no source, both of which torch's older format would act on."""
+
+    __slots__ = ("_build",)
+
+    def __init__(self, build: Callable[..., Any]) -> None:
+        self._build = build
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._build(*arguments)
+
+    def __setstate__(self, state: Any) -> None:
+        raise pickle.UnpicklingError("a function cannot have a state")
+
+
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         """A pickle can set attributes on what it gets, so it gets nothing that is both shared and writable."""
@@ -59,7 +74,7 @@ class _Unpickler(pickle.Unpickler):
         if module == "torch" and name in _DTYPES:
             return _DTYPES[name]
         if builder := _BUILDERS.get(f"{module}.{name}"):
-            return lambda *arguments: builder(*arguments)
+            return _Builder(builder)
         return type("Unknown", (Inert,), {"dtype": torch.uint8})  # torch asks the class of raw storage for a dtype
 
 
