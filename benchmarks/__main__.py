@@ -1,6 +1,7 @@
 """``python -m benchmarks [PART ...]``."""
 
 import argparse
+import logging
 from pkgutil import resolve_name
 
 PARTS = {
@@ -19,6 +20,7 @@ PARTS = {
     "faithfulness": "faithfulness:main",
 }
 
+logging.getLogger("pcinterp").setLevel(logging.ERROR)
 parser = argparse.ArgumentParser("python -m benchmarks")
 parser.add_argument(
     "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}, or all; by default speed and commands"

@@ -1,6 +1,5 @@
 """Networks, clouds and timing for the benchmarks."""
 
-import logging
 import os
 import time
 from collections.abc import Callable
@@ -24,8 +23,6 @@ SHARED = Path(os.environ.get("PCINTERP_SHARED", ROOT.parent / "shared"))
 TRAINED = (SHARED / "checkpoints").exists()
 DATA = str(SHARED / "data/modelnet10/test.npz") if TRAINED else "shapes"
 SCRATCH = TemporaryDirectory(prefix="pcinterp-benchmarks-")
-
-logging.getLogger("pcinterp").setLevel(logging.ERROR)
 
 
 @cache

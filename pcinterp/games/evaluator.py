@@ -74,8 +74,9 @@ class Evaluator:
     def moved(self) -> bool:
         return device_of(self.dense.modules, self.device) != self.device
 
-    def check(self, probes: Sequence[Play]) -> None:
-        """Run the preflight on ``probes``, and settle on a route."""
+    def check(self, probes: Sequence[Play], clouds: Sequence[Tensor] = ()) -> None:
+        """Run the preflight on ``probes``, and settle on a route for ``clouds``; by default for the first one."""
+        self._by_shape = {cloud.shape: cloud for cloud in clouds or [self.cloud]}
         with isolated(self.dense.modules, self.device):
             self._preflight = Preflight(self.dense, probes)
         self.undefined_when_empty, self._routes = self._preflight.undefined_when_empty, self._verified_scorers()
@@ -114,14 +115,14 @@ class Evaluator:
         if own := own_source(self.dense):
             yield own
         try:
-            yield recognised_source(self.dense, self.cloud)
+            yield recognised_source(self.dense, list(self._by_shape.values()))
         except Exception as error:
             reason = error if isinstance(error, Unrecognised) else f"it cannot be traced ({first_line(error)})"
             self._why = "" if self.setback else f"no fast path fits: {reason}"
 
     def logits(self, plays: Sequence[Play]) -> list[Tensor]:
         """(B, classes) for each play, on the network's device. All are queued before the device is waited for."""
-        while self.collapsed:
+        while self.collapsed and all(play.poses.shape[1:] in self._by_shape for play in plays):
             try:
                 with isolated(nn.Module(), self.device):  # a fast path works on a copy of the weights
                     joined = [Play.joined(list(same)) for _, same in groupby(plays, lambda play: id(play.regions))]

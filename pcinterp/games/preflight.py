@@ -17,7 +17,7 @@ from pcinterp.games.masking import masked, with_mean
 from pcinterp.games.play import Play
 from pcinterp.networks.wrapping import refuse_undeclared_probabilities
 
-_RETRIES = 3
+_RETRIES = 8  # a DGCNN that takes distances from a product flips some neighbour in up to half of its passes
 _NUDGE = 2e-4  # of a cloud's size: far more than rounding, and far less than any transform
 
 

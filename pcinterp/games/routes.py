@@ -1,6 +1,6 @@
 """The fast routes that a network might take, best first. The preflight decides which of them is right."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,8 +10,11 @@ from torch import Tensor
 
 from pcinterp.games.collapsed import CollapsedScorer
 from pcinterp.games.dense import DenseScorer
-from pcinterp.networks.recognition import recognise
-from pcinterp.ops import backend, backend_name
+from pcinterp.networks.fast import FastPath, Packed
+from pcinterp.networks.recognition import Twin, Unrecognised, recognise
+from pcinterp.ops import Ops, backend, backend_name
+
+_MOST_TWINS = 64
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,36 @@ def own_source(dense: DenseScorer) -> Source | None:
     return next((Source(module, f"its {type(module).__name__}") for module in offers), None)
 
 
-def recognised_source(dense: DenseScorer, cloud: Tensor) -> Source:
-    twin = recognise(dense.network, cloud.to(dense.device, dense.dtype), dense.reseed)
-    return Source(twin, twin.description)
+def recognised_source(dense: DenseScorer, clouds: Sequence[Tensor]) -> Source:
+    """``clouds`` has one of each shape. A network may choose its k or its centres by the size, so each gets a twin."""
+    if len(clouds) > _MOST_TWINS:
+        raise Unrecognised(f"the clouds are of more than {_MOST_TWINS} sizes")
+    twins = {
+        len(cloud): recognise(dense.network, cloud.to(dense.device, dense.dtype), dense.reseed) for cloud in clouds
+    }
+    first = twins[len(clouds[0])]
+    return Source(first if len(twins) == 1 else _Twins(twins), first.description)
+
+
+@dataclass(frozen=True)
+class _Twins:
+    by_size: dict[int, Twin]
+
+    def fast_path(self, ops: Ops, dtype: torch.dtype) -> FastPath:
+        return _BySize({size: twin.fast_path(ops, dtype) for size, twin in self.by_size.items()})
+
+
+class _BySize(FastPath):
+    def __init__(self, paths: dict[int, FastPath]) -> None:
+        self.paths = paths
+        self.bytes_per_row = max(path.bytes_per_row for path in paths.values())
+        self.needs_rows = any(path.needs_rows for path in paths.values())
+
+    def prepare(self, poses: Tensor, regions: Tensor) -> Any:
+        return self.paths[len(regions)].prepare(poses, regions)
+
+    def logits(self, prepared: Any, batch: Packed) -> Tensor:
+        return self.paths[len(batch.regions)].logits(prepared, batch)
 
 
 def scorers(

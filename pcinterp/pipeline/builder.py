@@ -47,7 +47,7 @@ def prepare(request: Request) -> Analysis:
     subjects = _subjects(selection, request)
     posed = {s: [Poses(transform, s.cloud, settings.seed) for transform in settings.transforms] for s in subjects}
 
-    evaluator.check(preflight_probes(posed))
+    evaluator.check(preflight_probes(posed), [subject.points for subject in subjects])
     warnings = _accuracy_warnings(selection, wanted) + [_EMPTY_CLOUD] * evaluator.undefined_when_empty
     if not data.up and (upright := [transform.name for transform in settings.transforms if transform.needs_up]):
         warnings.append(f"The up axis is unknown, so {upright[0]} takes it to be z; `up` states it.")

@@ -248,3 +248,12 @@ def test_a_model_may_read_the_older_precision_switches():
 
     torch.testing.assert_close(values(reading, precision="float32", fast=False), values(model))
     assert torch.backends.cudnn.allow_tf32
+
+
+def test_clouds_of_several_sizes_keep_a_recognised_fast_path():
+    model, data = Pooled().eval(), [(cloud(40 + seed, seed), seed % 3) for seed in range(12)]
+    reports = [
+        pcinterp.analyze(model, data, transforms="scale", fast=fast, **BRIEF).summary() for fast in (True, False)
+    ]
+    assert [report["route"] for report in reports] == ["collapsed", "dense"]
+    assert reports[0]["sensitivity"]["scale"]["mean"] == pytest.approx(reports[1]["sensitivity"]["scale"]["mean"], 1e-4)
