@@ -27,6 +27,7 @@ def lazy_exports(package: str, homes: Mapping[str, str]) -> tuple[list[str], Cal
     def attribute(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"{package}.{homes[name]}"), name)
+        module = import_module(f"{package}.{homes[name]}")
+        return module if homes[name] == name else getattr(module, name)
 
     return list(homes), attribute, lambda: list(homes)

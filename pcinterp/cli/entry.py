@@ -16,6 +16,7 @@ _COMMANDS = {
     "analyze": "measure what a trained network has learnt",
     "train": "train a classifier, analysing it as it learns",
     "compare": "set several results side by side",
+    "export": "write a result's clouds as coloured PLY files",
     "demo": "train, analyse and compare two small networks, with no download",
     "study": "run the paper's whole study, from training to comparison",
     "dashboard": "build a W&B workspace that compares runs",

@@ -1,144 +1,156 @@
-"""Several results side by side, as the paper's tables and figures."""
+"""``pcinterp.compare``."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from pcinterp.errors import InputError
-from pcinterp.files import atomic, write_text
-from pcinterp.presentation import figures
-from pcinterp.presentation.html import page
-from pcinterp.presentation.published import published
-from pcinterp.presentation.tables import CURVE_NAMES, TITLES, Table, curve_table, number, printable
-from pcinterp.report.pairing import by_content, least_difference, mismatches
-from pcinterp.report.records import MEASURES
+from pcinterp.errors import InputError, require_choice
+from pcinterp.presentation import comparison_tables, contrasts
+from pcinterp.presentation.lineup import Lineup
+from pcinterp.presentation.report import Report, warnings_html
+from pcinterp.presentation.table import Table
+from pcinterp.presentation.wording import counted, listed, shortened
+from pcinterp.report import sheets
 from pcinterp.report.result import Result
-from pcinterp.report.sheets import Row, to_csv
-from pcinterp.report.summary import figures_by_cloud, paired_difference
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Source = Result | str | PathLike[str]
+
+_POOLED = {
+    "transform": comparison_tables.pooled_rows,
+    "class": comparison_tables.class_rows,
+    "difference": comparison_tables.difference_rows,
+}
+_OF_EACH_RESULT = ("cloud", "region", "pose", "faithfulness")
 
 
-def _paired(base: Result, other: Result, measure: str, transform: str) -> Row:
-    """The mean difference on the clouds that both hold."""
-    theirs = by_content(other)
-    pairs = [(cloud, theirs[key]) for key, cloud in by_content(base).items() if key in theirs]
-    if not pairs:
-        return paired_difference(np.zeros((0, 1))) | {"margin": None}
-    first, second = (figures_by_cloud(clouds, measure, transform) for clouds in zip(*pairs, strict=True))
-    row = paired_difference(second - first, least_difference(base, other) * abs(np.nan_to_num(first[:, 0]).mean()))
-    return row | {"margin": row["interval"] and row["interval"][1] - row["difference"]}
+class Comparison(Lineup):
+    """What :func:`pcinterp.compare` found. Printed, or left at the end of a notebook's cell, it is a short table.
 
+    Example:
+        >>> import pcinterp, torch
+        >>> report = pcinterp.analyze(lambda x: x.amax(1), torch.randn(3, 64, 3), regions=4, transforms=["scale"])
+        >>> comparison = pcinterp.compare({"before": report, "after": report})
+        >>> comparison.findings()
+        ['These clouds do not tell after from before under scale.']
+    """
 
-def _clear(row: Row) -> bool:
-    return row["clear"]
+    def __init__(self, reports: Mapping[str, Sequence[Report]], folders: Mapping[str, Sequence[Path]]) -> None:
+        super().__init__(reports)
+        self.reports, self._folders = reports, folders
 
+    def __repr__(self) -> str:
+        names = listed((shortened(name, 24) for name in self.reports), most=5)
+        return f"Comparison({names}; {counted(len(self.transforms), 'transform')})"
 
-class Comparison:
-    """Differences are taken from the first result."""
+    def __str__(self) -> str:
+        return "\n".join([*(f"Warning: {text}" for text in self.warnings), str(self.table())])
 
-    def __init__(self, reports: dict[str, Result]) -> None:
-        (self.base, first), *others = reports.items()
-        self.reports, self.summaries = reports, {name: report.summary() for name, report in reports.items()}
-        self.transforms = [name for name in first.transforms if all(name in r.transforms for r in reports.values())]
-        for name, report in others:
-            if mismatch := next(mismatches(first, report), None):
-                raise InputError(f"{self.base} and {name} cannot be ranked, as {mismatch}")
-        if not self.transforms:
-            raise InputError("these results have no transform in common")
-        self.differences: list[Row] = [
-            {"result": name, "against": self.base, "measure": measure, "transform": transform}
-            | _paired(first, report, measure, transform)
-            for measure in MEASURES
-            for name, report in others
-            for transform in self.transforms
-        ]
+    def _repr_html_(self) -> str:
+        return warnings_html(self.warnings) + self.table()._repr_html_()
 
-    def _entries(self, measure: str) -> dict[str, dict[str, Any]]:
-        return {name: {t: summary[measure][t] for t in self.transforms} for name, summary in self.summaries.items()}
+    @property
+    def warnings(self) -> list[str]:
+        return contrasts.warnings(self)
 
-    def _curves(self, key: str) -> dict[str, Any]:
-        return {
-            name: curve for name, summary in self.summaries.items() if (curve := summary["interaction"][key])["clouds"]
-        }
-
-    def _measure_tables(self, measure: str) -> Iterator[Table]:
-        rows = []
-        for name, entries in self._entries(measure).items():
-            rows.append([name, *(number(entry["mean"], entry["stderr"]) for entry in entries.values())])
-            if paper := published(self.reports[name], measure):
-                rows.append([f"paper ({paper[0]})", *(f"{paper[1][t]:g}" if t in paper[1] else "" for t in entries)])
-        yield Table(TITLES[measure], ["result", *self.transforms], rows)
-        rows = []
-        for name in list(self.reports)[1:]:
-            own = [row for row in self.differences if row["result"] == name and row["measure"] == measure]
-            cells = [
-                number(row["difference"], row["margin"]) + "*" * _clear(row) if row["clouds"] else "" for row in own
-            ]
-            rows.append([name, str(max(row["clouds"] for row in own)), *cells])
-        note = "On shared clouds. Here ± is the 95% margin across clouds, and * marks a clear difference."
-        if rows:
-            yield Table(
-                f"{TITLES[measure]}, less that of {self.base}", ["result", "clouds", *self.transforms], rows, note
-            )
-
-    def tables(self) -> list[Table]:
-        return [table for measure in MEASURES for table in self._measure_tables(measure)] + curve_table(
-            self._curves("original")
-        )
+    def table(self) -> Table:
+        """Accuracy and sensitivity by transform. The table has ``to_latex()`` and ``to_markdown()``."""
+        return comparison_tables.short_table(self)
 
     def findings(self) -> list[str]:
-        sentences = []
-        for name in list(self.reports)[1:]:
-            own = [row for row in self.differences if row["result"] == name and row["measure"] == "sensitivity"]
-            if not any(row["clouds"] for row in own):
-                sentences.append(
-                    f"{name} shares no cloud with {self.base}, so their means may differ by the clouds alone."
-                )
-                continue
-            for word, sign in (("less", -1), ("more", 1)):
-                if clear := [row["transform"] for row in own if _clear(row) and sign * row["difference"] > 0]:
-                    sentences.append(f"{name} is {word} sensitive than {self.base} to {', '.join(clear)}.")
-            if unclear := [row["transform"] for row in own if not _clear(row)]:
-                sentences.append(f"These clouds do not tell {name} from {self.base} under {', '.join(unclear)}.")
-        return [printable(sentence) for sentence in sentences]
+        """How each network stands against the first, in sentences."""
+        return [sentence for sentences in contrasts.verdicts(self).values() for sentence in sentences]
 
-    def _sheet(self) -> list[Row]:
-        return [
-            {"result": name, "measure": measure, "transform": transform}
-            | {key: entry[key] for key in ("mean", "std", "stderr", "clouds")}
-            for measure in MEASURES
-            for name, entries in self._entries(measure).items()
-            for transform, entry in entries.items()
-        ]
+    def to_frame(self, level: str = "cloud") -> "DataFrame":
+        """A pandas frame, whose column ``result`` has the names.
 
-    def save(self, folder: Path, sources: dict[str, Path]) -> Path:
-        """Write the page, tables and figures, and return the page's path."""
-        tables = self.tables()
-        write_text(folder / "tables.md", "\n".join(table.markdown() for table in tables))
-        write_text(folder / "tables.tex", "\n".join(table.latex() for table in tables))
-        write_text(folder / "tables.csv", to_csv(self._sheet()))
-        if self.differences:
-            write_text(folder / "differences.csv", to_csv(self.differences))
-        with figures.style():
-            charts = {
-                measure: figures.grouped_bars(self._entries(measure), measure.replace("_", "-")) for measure in MEASURES
-            }
-            keys = ("original", "adversarial_predicted", "most_sensitive_region")
-            if panels := {CURVE_NAMES[key]: curves for key in keys if (curves := self._curves(key))}:
-                charts["interactions"] = figures.interaction_curves(panels)
-            for name, chart in charts.items():
-                for kind in ("png", "pdf"):
-                    with atomic(folder / f"{name}.{kind}") as partial:
-                        partial.write_bytes(figures.render(chart, kind))
-            links = {
-                name: quote(Path(os.path.relpath(path, folder), "report.html").as_posix())
-                for name, path in sources.items()
-            }
-            titled: dict[str, Any] = {TITLES.get(name, "Interactions"): chart for name, chart in charts.items()}
-            preset = self.summaries[self.base]["preset"]
-            text = page("comparison.html", titled, tables=tables, findings=self.findings(), links=links, preset=preset)
-        write_text(folder / "comparison.html", text)
-        return folder / "comparison.html"
+        ``cloud``, ``region``, ``pose`` and ``faithfulness`` stack the reports' own frames, with a column ``seed``.
+        ``transform`` and ``class`` have a row for each pooled figure, and ``difference`` for each paired difference.
+        """
+        import pandas as pd
+
+        require_choice("`level`", level, (*_OF_EACH_RESULT, *_POOLED))
+        if level in _POOLED:
+            return sheets.to_frame(_POOLED[level](self))
+        frames = {
+            (name, seed): one.to_frame(level) for name, own in self.reports.items() for seed, one in enumerate(own)
+        }
+        return pd.concat(frames, names=["result", "seed"]).reset_index(["result", "seed"]).reset_index(drop=True)
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        """Write ``comparison.html``, the tables and the figures, and return the page's path."""
+        from pcinterp.presentation.comparison_page import write_comparison  # matplotlib takes a while to import
+
+        return write_comparison(self, Path(folder), self._folders)
+
+
+def compare(
+    results: Mapping[str, Source | Sequence[Source]] | Sequence[Source], *, names: Sequence[str] | None = None
+) -> Comparison:
+    """Set several networks side by side. Differences are from the first, paired on the clouds that both hold.
+
+    Results that measure different things, such as other poses, regions or labels, are refused.
+
+    Args:
+        results: a dict from names to reports or folders of results. A list of them under one name pools the training
+            seeds of one network, and its intervals then allow for seeds as well as clouds. Or just a list.
+        names: for a list, a name for each; those that share a name are pooled. By default, the folders' or the
+            networks' names.
+
+    Example:
+        >>> import pcinterp, torch
+        >>> clouds = torch.randn(4, 64, 3)
+        >>> def measured(network):
+        ...     return pcinterp.analyze(network, clouds, regions=4, transforms=["translation"])
+        >>> plain, centred = measured(lambda x: x.amax(1)), measured(lambda x: x.amax(1) - x.mean(1))
+        >>> comparison = pcinterp.compare({"plain": plain, "centred": centred})
+        >>> comparison
+        Comparison(plain and centred; 1 transform)
+        >>> bool(comparison.to_frame("difference").difference[0] < 0)
+        True
+    """
+    groups: dict[str, list[Source]] = {}
+    if isinstance(results, Mapping):
+        if names is not None:
+            raise InputError("`names` is for a list of results, as a dict has its own")
+        named = [(name, source) for name, own in results.items() for source in _sources(own)]
+    else:
+        sources = _sources(results)
+        names = _default_names(sources) if names is None else [names] if isinstance(names, str) else names
+        if len(names) != len(sources):
+            raise InputError(f"there are {counted(len(sources), 'result')} but {len(names)} in `names`")
+        named = list(zip(names, sources, strict=True))
+    for name, source in named:
+        groups.setdefault(str(name), []).append(source)
+    if not groups or not all(name.strip() for name in groups):
+        raise InputError("give the results to compare, each with a name that is not empty")
+    return Comparison(
+        {name: [_opened(source) for source in own] for name, own in groups.items()},
+        {name: [Path(one).resolve() for one in own if not isinstance(one, Result)] for name, own in groups.items()},
+    )
+
+
+def _sources(given: object) -> list[Source]:
+    sources = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not sources or not all(isinstance(source, Result | str | PathLike) for source in sources):
+        raise InputError(f"a result to compare is a report or a folder, or a list of them, got {given!r:.60}")
+    return sources  # type: ignore[return-value]
+
+
+def _opened(source: Source) -> Report:
+    return Report(source.description, source.clouds) if isinstance(source, Result) else Report.load(source)
+
+
+def _default_names(sources: Sequence[Source]) -> list[str]:
+    """No two are the same, so that nothing is pooled unasked."""
+    paths = [Path(source).resolve() for source in sources if not isinstance(source, Result)]
+    if len(set(paths)) < len(paths):
+        raise InputError("a folder is given twice")
+    root = os.path.commonpath(paths) if len({path.name for path in paths}) < len(paths) else None
+    folders = (path.relative_to(root).as_posix() if root else path.name for path in paths)
+    names = [one.description["network"]["arch"] if isinstance(one, Result) else next(folders) for one in sources]
+    return names if len(set(names)) == len(names) else [f"{name} {place}" for place, name in enumerate(names, 1)]

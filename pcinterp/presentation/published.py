@@ -1,5 +1,7 @@
 """The means published by Shen, Ren, Liu and Zhang (NeurIPS 2021)."""
 
+from dataclasses import dataclass
+
 from pcinterp.report.result import Result
 from pcinterp.transforms.catalogue import PAPER_TRANSFORMS, resolve_transforms
 
@@ -23,19 +25,36 @@ _ROWS: dict[str, dict[str, tuple[float, ...]]] = {
     },
 }
 _PARTS: dict[str, slice] = {"sensitivity": slice(0, 6), "correlation": slice(6, 9), "non_smoothness": slice(9, 11)}
+_ADVERSARIAL = "adv-gcnn"
 
 
-def published(report: Result, measure: str) -> tuple[str, dict[str, float]] | None:
-    """The paper's name for this network and its means by transform, if it ran the same experiment."""
+@dataclass(frozen=True)
+class Yardstick:
+    """What the paper found for one measure and transform, on the same data set, regions and poses."""
+
+    by_network: dict[str, float]
+    same_network: str | None  # the paper's name for the network in hand, if it has that one
+
+    @property
+    def usual(self) -> list[float]:
+        """The means of its normally trained networks, lowest first."""
+        return sorted(mean for name, mean in self.by_network.items() if name != _ADVERSARIAL)
+
+    @property
+    def adversarial(self) -> float:
+        return self.by_network[_ADVERSARIAL]
+
+
+def yardsticks(report: Result, measure: str) -> dict[str, Yardstick]:
+    """By transform, for those on which the paper ran the same experiment."""
     network, transforms = report.description["network"], report.description["transforms"]
+    rows = _ROWS.get(report.description["data"]["dataset"] or "")
+    if not rows or measure not in _PARTS or any(len(cloud.adjacency) != 32 for cloud in report.clouds):
+        return {}
     name = f"adv-{network['arch']}" if network["adversarial"] else network["arch"]
-    row = _ROWS.get(report.description["data"]["dataset"] or "", {}).get(name)
-    if row is None or any(len(cloud.adjacency) != 32 for cloud in report.clouds):
-        return None
-    same = [
-        t.name
-        for t in resolve_transforms(None)
-        if t.name in transforms and transforms[t.name]["settings"] == t.settings
-    ]
-    means = {t: mean for t, mean in zip(PAPER_TRANSFORMS, row[_PARTS[measure]], strict=False) if t in same}
-    return (name, means) if means else None
+    columns = zip(*(row[_PARTS[measure]] for row in rows.values()), strict=True)
+    return {
+        papers.name: Yardstick(dict(zip(rows, means, strict=True)), name if name in rows else None)
+        for papers, means in zip(resolve_transforms(PAPER_TRANSFORMS), columns, strict=False)
+        if papers.name in report.transforms and transforms[papers.name]["settings"] == papers.settings
+    }

@@ -1,32 +1,60 @@
-"""A report's figures by class, by cloud and by region, as rows for CSV files and dashboards."""
+"""A report's figures at each level, as rows for CSV files, frames and dashboards."""
 
 import csv
 import io
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import expit
 
+from pcinterp.report.intervals import share_interval
 from pcinterp.report.records import MEASURES, CloudResult, sampling_error
 from pcinterp.report.result import Result
-from pcinterp.report.summary import pool, pool_accuracy
+from pcinterp.report.summary import pool
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Row = dict[str, Any]
 
 
-def _measures(report: Result, clouds: Sequence[CloudResult], with_intervals: bool) -> Row:
+def _kept(report: Result) -> str:
+    """Without labels, a pose can keep the original's prediction, but is not known to be right."""
+    return "accuracy" if report.labelled else "unchanged"
+
+
+def _ends(name: str, span: Sequence[float] | None) -> Row:
+    return dict(zip((f"{name}_low", f"{name}_high"), span or (None, None), strict=True))
+
+
+def _figures(report: Result, clouds: Sequence[CloudResult], transform: str, with_intervals: bool) -> Row:
     row: Row = {}
-    for transform in report.transforms:
-        for measure in MEASURES:
-            entry = pool(clouds, measure, transform)
-            row |= {f"{transform}_{measure}": entry["mean"], f"{transform}_{measure}_stderr": entry["stderr"]}
-            if with_intervals:
-                low, high = entry["interval"] or (None, None)
-                row |= {f"{transform}_{measure}_low": low, f"{transform}_{measure}_high": high}
-        accuracy = pool_accuracy(clouds, transform)
-        row |= {f"{transform}_{kind}_accuracy": accuracy[kind] for kind in ("mean", "worst")}
+    for measure in MEASURES:
+        entry = pool(clouds, measure, transform)
+        row |= {measure: entry["mean"], f"{measure}_stderr": entry["stderr"]}
+        row |= _ends(measure, entry["interval"]) if with_intervals else {}
+    right = [cloud.transforms[transform].predicted == cloud.label for cloud in clouds]
+    for kind, shares in (("mean", [own.mean() for own in right]), ("worst", [own.all() for own in right])):
+        row[name := f"{kind}_{_kept(report)}"] = float(np.mean(shares))
+        row |= _ends(name, share_interval(shares)) if with_intervals else {}
     return row
+
+
+def _measures(report: Result, clouds: Sequence[CloudResult], with_intervals: bool) -> Row:
+    return {
+        f"{transform}_{name}": value
+        for transform in report.transforms
+        for name, value in _figures(report, clouds, transform, with_intervals).items()
+    }
+
+
+def by_transform(report: Result) -> list[Row]:
+    return [
+        {"transform": name, "clouds": len(report.clouds)} | _figures(report, report.clouds, name, with_intervals=True)
+        for name in report.transforms
+    ]
 
 
 def by_class(report: Result) -> list[Row]:
@@ -57,17 +85,65 @@ def by_cloud(report: Result) -> list[Row]:
 def by_region(report: Result) -> list[Row]:
     rows = []
     for cloud in report.clouds:
-        columns = {"points": np.bincount(cloud.regions)}
+        columns = {"region": np.arange(len(cloud.adjacency)), "points": np.bincount(cloud.regions)}
         columns |= dict(zip(("linearity", "planarity", "scattering"), cloud.descriptors.T, strict=True))
         columns |= {"shapley": cloud.original.shapley[0], "shapley_stderr": cloud.original.stderr[0]}
         for transform, measures in cloud.measures.items():
             columns[f"{transform}_sensitivity"] = measures["sensitivity"][0]
             columns[f"{transform}_sensitivity_stderr"] = sampling_error(measures["sensitivity"])
             columns[f"{transform}_strength"] = measures["strength"][0]
-        for region in range(len(cloud.adjacency)):
-            names = {"name": cloud.name, "class": report.class_name(cloud.label), "region": region}
-            rows.append(names | {key: values[region].item() for key, values in columns.items()})
+        rows += _rows(report, cloud, columns)
     return rows
+
+
+def by_pose(report: Result) -> list[Row]:
+    """Transforms have parameters of their own, so rows differ in their keys."""
+    rows, outcome = [], "correct" if report.labelled else "unchanged"
+    for cloud in report.clouds:
+        for transform, found in cloud.transforms.items():
+            columns = {"pose": np.arange(len(found.full)), "strength": found.strength, "value": found.full}
+            columns |= {"probability": expit(found.full), outcome: found.predicted == cloud.label}
+            columns["predicted"] = np.array([report.class_name(label) for label in found.predicted.tolist()])
+            units = report.description["transforms"][transform]["units"]
+            columns |= {f"parameter_{name}": own for name, own in zip(units, found.parameters.T, strict=False)}
+            columns |= {f"shapley_{region}": own for region, own in enumerate(found.shapley.T)}
+            rows += _rows(report, cloud, columns, transform=transform)
+    return rows
+
+
+def by_step(report: Result) -> list[Row]:
+    """The deletion and insertion curves: v after so many ``regions`` have gone or come."""
+    rows = []
+    for cloud in report.clouds:
+        if cloud.faithfulness:
+            names = "deletion", "insertion", "random_deletion", "random_insertion"
+            curves = {name: getattr(cloud.faithfulness, name) for name in names}
+            rows += _rows(report, cloud, {"regions": np.arange(len(cloud.adjacency) + 1)} | curves)
+    return rows
+
+
+def _rows(report: Result, cloud: CloudResult, columns: dict[str, np.ndarray], **more: str) -> list[Row]:
+    names = {"name": cloud.name, "class": report.class_name(cloud.label)} | more
+    lines = zip(*(values.tolist() for values in columns.values()), strict=True)
+    return [names | dict(zip(columns, line, strict=True)) for line in lines]
+
+
+LEVELS: dict[str, Callable[[Result], list[Row]]] = {
+    "cloud": by_cloud,
+    "class": by_class,
+    "region": by_region,
+    "pose": by_pose,
+    "transform": by_transform,
+    "faithfulness": by_step,
+}
+
+
+def to_frame(rows: Sequence[Row]) -> "DataFrame":
+    """A column in which nothing is defined is still one of numbers."""
+    from pandas import DataFrame
+
+    frame = DataFrame(rows)
+    return frame.astype(dict.fromkeys(frame.columns[frame.isna().all()], float))
 
 
 def _cell(value: Any) -> Any:

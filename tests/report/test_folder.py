@@ -15,7 +15,7 @@ CLOUDS = torch.stack([cloud(seed=seed) for seed in range(2)])
 
 @pytest.fixture(autouse=True)
 def without_the_page(monkeypatch):
-    monkeypatch.setattr("pcinterp.presentation.html.report_page", lambda result: "")
+    monkeypatch.setattr("pcinterp.presentation.report_page.report_page", lambda result: "")
 
 
 def run(out, network=None, **changes):
