@@ -9,6 +9,7 @@ PARTS = {
     "public": "public:main",
     "commands": "commands:main",
     "ranks": "commands:ranks",
+    "pages": "pages:main",
     "memory": "commands:memory",
     "training": "training:main",
     "precision": "precision:main",

@@ -16,7 +16,7 @@ SMALLER = {
     "analyze": "--regions 4 --clouds 2 --allow-low-accuracy",
     "train": "--trainer.max_epochs 1 --trainer.limit_train_batches 1 --data.num_points 40 --trainer.logger false",
 }
-LEAVES = {"analyze": "report.html", "train": "checkpoints/last.ckpt", "compare": "comparison.html"}
+LEAVES = {"analyze": "report.html", "train": "checkpoints/last.ckpt", "compare": "comparison.html", "export": ""}
 
 
 def blocks(page):
