@@ -104,5 +104,13 @@ def shapley(game: Game, budget: int | None = None, seed: int = 0, estimator: str
 
     ``game`` has ``num_players`` and maps a (B, n) bool tensor to (B,) values. The values sum to v(N) - v(∅), and
     are exact where the budget covers all 2ⁿ coalitions. ``estimator`` is ``kriging`` or ``permutation``.
+
+    Example:
+        >>> import pcinterp
+        >>> def pair(coalitions):  # pays 1 when players 0 and 1 are both there
+        ...     return coalitions[:, :2].all(1).float()
+        >>> pair.num_players = 3
+        >>> pcinterp.shapley(pair).values.round(decimals=6).abs().tolist()
+        [0.5, 0.5, 0.0]
     """
     return play(game, shapley_plan(int(game.num_players), budget, seed, estimator))

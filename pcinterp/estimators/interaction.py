@@ -69,6 +69,14 @@ def interactions(
 
     ``values`` is (n - 1,), the average over all pairs, or (len(pairs), n - 1) for chosen ``pairs``. The default
     budget reaches the accuracy of the paper's protocol, with under 124,000 coalitions at 32 players.
+
+    Example:
+        >>> import pcinterp
+        >>> def pair(coalitions):  # pays 1 when players 0 and 1 are both there
+        ...     return coalitions[:, :2].all(1).float()
+        >>> pair.num_players = 4
+        >>> pcinterp.interactions(pair, pairs=[(0, 1)]).values.round(decimals=6).tolist()
+        [[1.0, 1.0, 1.0]]
     """
     players = int(game.num_players)
     if pairs is None:

@@ -56,7 +56,25 @@ class Packed:
 
 
 class FastPath(ABC):
-    """A snapshot of a network in eval mode that gives its logits from packed clouds, from any thread."""
+    """A snapshot of a network in eval mode that gives its logits from packed clouds, from any thread.
+
+    A network offers one from its method ``fast_path(ops, dtype)``.
+
+    Example:
+        >>> import pcinterp, torch
+        >>> class Farthest(pcinterp.FastPath):
+        ...     def logits(self, prepared, batch):  # absent points share a row, which changes no maximum
+        ...         clouds = batch.rows.points.split(batch.rows.offsets.diff().tolist())
+        ...         return torch.stack([points.amax(0) for points in clouds])
+        >>> class Network(torch.nn.Module):
+        ...     def forward(self, clouds):
+        ...         return clouds.amax(1)
+        ...
+        ...     def fast_path(self, ops, dtype):
+        ...         return Farthest()
+        >>> pcinterp.explain(Network(), torch.randn(64, 3), regions=4).route
+        'collapsed'
+    """
 
     bytes_per_row: int = 16_384  # peak working memory, which sizes the chunks on a GPU
     needs_rows: bool = True  # False if ``logits`` never reads the packed rows, so that chunks can be far larger
