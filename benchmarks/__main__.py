@@ -12,6 +12,7 @@ PARTS = {
     "pages": "pages:main",
     "memory": "commands:memory",
     "training": "training:main",
+    "callback": "training:callback_overhead",
     "precision": "precision:main",
     "estimators": "estimators:main",
     "interactions": "interactions:main",

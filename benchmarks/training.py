@@ -1,17 +1,25 @@
 """Training steps beside the textbook's, the share of loading, and the callback's overhead."""
 
 import math
+import os
+import statistics
 import time
+from collections import defaultdict
 
 import torch
 import torch.nn.functional as F
+import yaml
+from pytorch_lightning.profilers import Profiler
 
-from benchmarks.common import DEVICE, clouds, ours, seconds, show, textbook
+from benchmarks.common import DEVICE, ROOT, SCRATCH, SHARED, TRAINED, checkpoint, clouds, ours, seconds, show, textbook
 from datamodules import CloudData
 from lightning_modules.motions import attack
 from pcinterp.networks import BACKBONES
+from pcinterp.recipes.training_cli import train
 
 BATCH = 4 if DEVICE.type == "cpu" else 32
+TIMED_STEPS = 4 if DEVICE.type == "cpu" else 40
+MODELNET10_STEPS = 112  # in an epoch: 3,592 training clouds in batches of 32
 
 
 def step_time(network: torch.nn.Module, adversarial: bool) -> float:
@@ -43,28 +51,56 @@ def main() -> None:
         rows.append(
             {"network": "adversarial " * adversarial + arch, **cells, "loading": f"{loading * BATCH / own:.3%}"}
         )
-        if (arch, adversarial) == ("gcnn", False):
-            gcnn_cloud = own / BATCH
     show(f"A training step at batch {BATCH}", rows)
-    callback_overhead(gcnn_cloud)
 
 
-def callback_overhead(seconds_a_cloud: float) -> None:
-    """The shipped GCNN config on ModelNet10: ten clouds every 20 epochs of 3,592, from one timed cloud."""
-    import pcinterp
+def callback_overhead() -> None:
+    """``pcinterp train --config gcnn``, cut short to a few steps, with every hook of the callback timed as it runs.
 
-    network, sample = ours("gcnn"), clouds(1 if DEVICE.type == "cpu" else 10)
-    analysis = seconds(
-        lambda: pcinterp.analyze(network, *sample, preset="monitor"), 1, DEVICE.type != "cpu"
-    ) * math.ceil(10 / len(sample[0]))
-    training = 20 * 3592 * seconds_a_cloud
+    The one analysis is the final one, whole, with its files and its offline W&B panels. Only the counts of steps and
+    analyses are scaled up to the config's.
+    """
+    os.environ["WANDB_MODE"] = "offline"
+    data = ["--config", "modelnet10", "--data.root", SHARED / "data/modelnet10"] if TRAINED else []
+    short = ["--trainer.max_epochs", 1, "--trainer.limit_train_batches", TIMED_STEPS + 1, "--trainer.devices", 1]
+    short += ["--trainer.limit_test_batches", 0, "--model.lr", 1e-6, "--model.init_from", checkpoint("gcnn")]
+    arguments = ["--config", "gcnn", *data, *short, "--out", f"{SCRATCH.name}/run"]
+    arguments += ["--trainer.profiler", f"{__name__}.Stopwatch"]
+    cli = train(list(map(str, arguments)))
+
+    spent, hook = cli.trainer.profiler.spent, "[Callback]AnalysisCallback.{}".format
+    step = statistics.median(spent["run_training_batch"][1:])
+    validation = sum(spent["[Strategy]SingleDeviceStrategy.validation_step"][cli.trainer.num_sanity_val_steps :])
+    preflight, analysis = sum(spent.pop(hook("on_train_start"))), sum(spent.pop(hook("on_fit_end")))
+    other_hooks = sum(sum(times) for name, times in spent.items() if name.startswith(hook(""))) / (TIMED_STEPS + 1)
+
+    epochs = yaml.safe_load((ROOT / "configs/gcnn.yaml").read_text())["trainer"]["max_epochs"]
+    analyses = math.ceil(epochs / cli.settings["analysis"]["every_n_epochs"])  # the last may be one at the end
+    training = epochs * (MODELNET10_STEPS * step + validation)
+    added = preflight + analyses * analysis + epochs * MODELNET10_STEPS * other_hooks
+    passes = cli.config_init["fit"].analysis.report.summary()["coalitions"]
+    row = {"step": f"{step:.3f} s", "validation": f"{validation:.1f} s", f"{epochs} epochs": f"{training:,.0f} s"}
+    row |= {"preflight": f"{preflight:.1f} s", "analysis": f"{analysis:.0f} s", "passes": f"{passes:,}"}
     show(
-        "The callback, extrapolated",
-        [
-            {
-                "analysis": f"{analysis:.0f} s",
-                "20 epochs": f"{training:.0f} s",
-                "overhead": f"{analysis / training:.1%}",
-            }
-        ],
+        "The callback on the shipped GCNN config", [row | {"analyses": analyses, "overhead": f"{added / training:.1%}"}]
     )
+
+
+class Stopwatch(Profiler):
+    """Keeps the seconds of each call of each hook."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.began: dict[str, float] = {}
+        self.spent: dict[str, list[float]] = defaultdict(list)
+
+    def _now(self) -> float:
+        if DEVICE.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    def start(self, action_name: str) -> None:
+        self.began[action_name] = self._now()
+
+    def stop(self, action_name: str) -> None:
+        self.spent[action_name].append(self._now() - self.began.pop(action_name))

@@ -8,7 +8,7 @@ trainer:
   enable_model_summary: false
 checkpoint:
   monitor: val/accuracy
-  mode: max
+  mode: auto # max for accuracies; min for losses, sensitivities and non-smoothness
   filename: best
 analysis:
   every_n_epochs: 20

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .checkpoints import plain
 from .classifier import Classifier
 from .motions import attack
 
@@ -28,6 +29,10 @@ class AdversarialClassifier(Classifier):
     ) -> None:
         super().__init__(**kwargs)
         self.rotation_attack, self.translation_attack = rotation_attack, translation_attack
+        self.hparams.update(plain({"rotation_attack": rotation_attack, "translation_attack": translation_attack}))
+
+    def adjustable(self) -> set[str]:
+        return super().adjustable() | {"rotation_attack", "translation_attack"}
 
     def training_batch(self, points: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         points, labels = super().training_batch(points, labels)

@@ -1,25 +1,40 @@
 """Trains a classifier, and writes checkpoints that are all that an analysis needs."""
 
-import json
 import math
-from typing import Any
+from collections.abc import Callable
+from os import PathLike
+from typing import IO, Any, Self
 
 import torch
 import torch.nn.functional as F
-from pytorch_lightning import LightningModule
+from pytorch_lightning import Callback, LightningModule
 from torch import Tensor, nn
 from torchmetrics.classification import MulticlassAccuracy
 
 from pcinterp.data.preprocessing import has_normals
-from pcinterp.errors import InputError, blaming, require_choice
+from pcinterp.errors import InputError, blaming, naming, require_choice
 from pcinterp.networks import BACKBONES, Backbone, build_backbone, resolve_options
-from pcinterp.networks.loading import CHECKPOINT_FORMAT, CHECKPOINT_KEY, build_custom, open_custom_network, open_network
+from pcinterp.networks.loading import (
+    CHECKPOINT_FORMAT,
+    CHECKPOINT_KEY,
+    LoadedNetwork,
+    build_custom,
+    open_custom_network,
+    open_network,
+)
 from pcinterp.networks.wrapping import wrap
 
+from . import checkpoints
+from .checkpoints import plain
 from .motions import rotate_at_random, stretch_and_shift
 
 _OPTIMIZERS: dict[str, Any] = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
 _ACCURACIES = {"accuracy": "micro", "class_accuracy": "macro", "rotated_accuracy": "micro"}
+
+# The arguments, by what they decide.
+_NETWORK = ("arch", "options", "adapter", "num_classes", "init_from")
+_SCHEDULE = ("lr", "weight_decay", "decay_epochs")
+_RECIPE = ("label_smoothing", "max_stretch", "max_shift", "max_angle")
 
 
 class Classifier(LightningModule):
@@ -39,6 +54,10 @@ class Classifier(LightningModule):
         max_stretch: each axis is scaled by a factor from 1 / max_stretch to max_stretch.
         max_shift: and shifted by up to this.
         max_angle: clouds are turned about each axis by up to this, in radians.
+
+    Example:
+        >>> Classifier("gcnn", {"widths": [16, 32]}, num_classes=4).eval()(torch.randn(2, 64, 3)).shape
+        torch.Size([2, 4])
     """
 
     adversarial = False
@@ -64,7 +83,8 @@ class Classifier(LightningModule):
         if ":" not in arch:
             require_choice("arch", arch, BACKBONES)
         self.arch, self.options, self.adapter, self.init_from = arch, options or {}, adapter or {}, init_from
-        self.optimizer_name, self.lr, self.weight_decay, self.decay_epochs = optimizer, lr, weight_decay, decay_epochs
+        self.optimizer_name, self.decay_epochs = optimizer, int(decay_epochs)
+        self.lr, self.weight_decay = float(lr), float(weight_decay)  # they go into the checkpoint too
         self.label_smoothing, self.max_stretch, self.max_shift, self.max_angle = (
             label_smoothing,
             max_stretch,
@@ -73,31 +93,55 @@ class Classifier(LightningModule):
         )
         self.num_classes, self.data_facts = num_classes, dict[str, Any]()
         self._normals: bool | None = None
+        self._stage: str | None = None
+        # Left to itself, Lightning would store a subclass's arguments too, plain or not.
+        arguments = {name: getattr(self, name) for name in (*_NETWORK, *_SCHEDULE, *_RECIPE)}
+        self.hparams.update(plain(arguments | {"optimizer": optimizer}))
         if num_classes:
             self._build(num_classes)
 
     def _build(self, num_classes: int) -> None:
-        self.num_classes = num_classes
+        self.num_classes = self.hparams["num_classes"] = int(num_classes)
         self.network: nn.Module
         if self.arch in BACKBONES:
-            self.options = self.options | {"num_classes": num_classes}
+            self.options = self.options | {"num_classes": self.num_classes}
             self.network = build_backbone(self.arch, **self.options)
         else:
             self.network = wrap(build_custom(self.arch, self.options), **self.adapter)
-        metrics = {name: MulticlassAccuracy(num_classes, average=average) for name, average in _ACCURACIES.items()}  # type: ignore[arg-type]
+        metrics = {name: MulticlassAccuracy(self.num_classes, average=average) for name, average in _ACCURACIES.items()}  # type: ignore[arg-type]
         self.accuracies = nn.ModuleDict(metrics)
 
-    def setup(self, stage: str) -> None:
-        data = getattr(self.trainer, "datamodule", None)
-        self.data_facts = {"classes": getattr(data, "classes", None), **getattr(data, "provenance", {})}
+    def configure_callbacks(self) -> list[Callback]:
         if not hasattr(self, "network"):
+            self.trainer.callbacks.insert(0, _BuildFirst())  # type: ignore[attr-defined]
+        return []
+
+    def build_for_the_data(self) -> None:
+        """Without ``num_classes``, the network has to wait for the DataModule."""
+        if not hasattr(self, "network"):
+            data: Any = getattr(self.trainer, "datamodule", None)
             if not hasattr(data, "num_classes"):
                 raise InputError("give the model num_classes, as the data does not state it")
-            self._build(data.num_classes)  # type: ignore[union-attr]
+            self._build(data.num_classes)
+
+    def setup(self, stage: str) -> None:
+        self._stage = stage
+        self.build_for_the_data()
+        if (data := getattr(self.trainer, "datamodule", None)) is not None:
+            self.data_facts = {"classes": getattr(data, "classes", None), **getattr(data, "provenance", {})}
         if self.arch in BACKBONES and self.data_facts.get("preprocessing", {}).get("channels", 3) != 3:
             raise InputError(f"{self.arch} takes 3 channels a point; more are for models of your own")
         if self.init_from and stage == "fit":
             self._start_from(self.init_from)
+            self.init_from = None  # a second fit carries on
+
+    def teardown(self, stage: str) -> None:
+        self._stage = None
+
+    def on_fit_start(self) -> None:
+        # Lightning's own logging of them would refuse a DataModule that has an argument of the same name.
+        for logger in self.loggers if self.trainer.enable_autolog_hparams else ():
+            logger.log_hyperparams(dict(self.hparams))
 
     def _start_from(self, path: str) -> None:
         if self.arch in BACKBONES:
@@ -105,33 +149,54 @@ class Classifier(LightningModule):
         else:
             loaded = open_custom_network(path, self.arch, self.options, self.adapter)
         with blaming(path, "does not fit this network"):
-            self._require_same_classes(loaded.classes)
+            checkpoints.require_same_classes(loaded.classes, self.data_facts.get("classes"))
             self.network.load_state_dict(loaded.network.state_dict())
 
-    def _require_same_classes(self, stored: list[str] | None) -> None:
-        if stored and (classes := self.data_facts.get("classes")) and list(classes) != stored:
-            raise InputError(
-                f"it was trained on the classes {', '.join(stored)}, but the data has {', '.join(classes)}"
-            )
+    def _description(self) -> dict[str, Any]:
+        own = {"format": CHECKPOINT_FORMAT, "arch": self.arch, "options": self.options, "adapter": self.adapter}
+        return own | {"adversarial": self.adversarial, "classes": None} | self.data_facts
+
+    @property
+    def origin(self) -> LoadedNetwork:
+        """What an analysis of this module gets to know, as it would from its checkpoint."""
+        options = resolve_options(self.arch, self.options) if self.arch in BACKBONES else self.options | self.adapter
+        facts = {name: self.data_facts.get(name) or {} for name in ("preprocessing", "validation")}
+        classes = self.data_facts.get("classes")
+        named = list(map(str, classes)) if classes and len(classes) == self.num_classes else None
+        return LoadedNetwork(self, self.arch, options, named, adversarial=self.adversarial, **facts)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        own = {"format": CHECKPOINT_FORMAT, "arch": self.arch, "options": self.options, "adapter": self.adapter}
-        checkpoint[CHECKPOINT_KEY] = json.loads(json.dumps(own | {"adversarial": self.adversarial} | self.data_facts))
+        checkpoint[CHECKPOINT_KEY] = plain(self._description())
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        with blaming("the checkpoint", "was not written by pcinterp train"):
-            stored = checkpoint[CHECKPOINT_KEY]
-            if stored["arch"] != self.arch:
-                raise InputError(
-                    f"holds a {stored['arch']} network, not {self.arch}; pass the run's config.yaml with --config"
-                )
-            self._require_same_classes(stored["classes"])
-            if self.arch in BACKBONES:
-                held, wanted = (
-                    json.dumps(resolve_options(self.arch, options)) for options in (stored["options"], self.options)
-                )
-                if held != wanted:
-                    raise InputError(f"has the options {stored['options']}; pass the run's config.yaml with --config")
+        with naming("the checkpoint"):
+            stored = checkpoints.description_in(checkpoint)
+            checkpoints.require_same_network(stored, self._description())
+            if self._stage == "fit":
+                checkpoints.require_same_data(stored, self.data_facts)
+                if self._has_our_optimizer():
+                    checkpoints.carry_on_with(
+                        checkpoint, self.optimizer_name, self.lr, self.weight_decay, self._decay()
+                    )
+        self.data_facts = self.data_facts or {name: stored[name] for name in checkpoints.DATA_FACTS if name in stored}
+
+    def _has_our_optimizer(self) -> bool:
+        return type(self).configure_optimizers is Classifier.configure_optimizers
+
+    def adjustable(self) -> set[str]:
+        """The arguments that take effect when a run is resumed with other values."""
+        return {*_RECIPE, *(_SCHEDULE if self._has_our_optimizer() else ())}
+
+    @classmethod
+    def load_from_checkpoint(
+        cls, checkpoint_path: str | PathLike[str] | IO[bytes], map_location: Any = None, *args: Any, **kwargs: Any
+    ) -> Self:
+        """As in Lightning, but the file is always opened with ``weights_only``, and nothing that it names is imported.
+
+        So a model of your own has to be named again, as ``arch="module:callable"``.
+        """
+        completed, forced = checkpoints.complete(checkpoint_path, map_location, kwargs)
+        return super().load_from_checkpoint(completed, map_location, *args, **forced)
 
     def forward(self, points: Tensor) -> Tensor:
         return self.network(points)
@@ -180,11 +245,23 @@ class Classifier(LightningModule):
         optimizer = _OPTIMIZERS[self.optimizer_name](
             self.parameters(), self.lr, weight_decay=self.weight_decay, **momentum
         )
+        return [optimizer], [torch.optim.lr_scheduler.LambdaLR(optimizer, self._decay())]
+
+    def _decay(self) -> Callable[[int], float]:
+        """From the epoch to the learning rate, as a share of the first."""
         epochs = max(self.trainer.max_epochs or 0, 0) or 1000
 
-        def factor(epoch: int) -> float:
+        def share(epoch: int) -> float:
             if self.decay_epochs:
                 return 0.7 ** (epoch // self.decay_epochs)
             return 0.01 + 0.99 * (1 + math.cos(math.pi * min(epoch / epochs, 1))) / 2
 
-        return [optimizer], [torch.optim.lr_scheduler.LambdaLR(optimizer, factor)]
+        return share
+
+
+class _BuildFirst(Callback):
+    """Callbacks are set up before the module, and those that average or freeze weights need the network by then."""
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        pl_module.build_for_the_data()
+        trainer.callbacks = [callback for callback in trainer.callbacks if callback is not self]

@@ -38,6 +38,14 @@ def stretch_and_shift(points: Tensor, max_stretch: float, max_shift: float, norm
     return _shift(torch.cat([points[..., :3] * stretch, *rest], -1), _uniform(points, -max_shift, max_shift))
 
 
+def rotations_about(vectors: Tensor) -> Tensor:
+    """(B, 3, 3) turns about the vectors (B, 3) by their lengths, by Rodrigues' formula, which any device can run."""
+    identity = torch.eye(3, dtype=vectors.dtype, device=vectors.device)
+    skew = torch.linalg.cross(identity[None], vectors[:, None])
+    angle = (vectors.square().sum(1) + 1e-12).sqrt()[:, None, None]  # so that there is a gradient at zero
+    return identity + angle.sin() / angle * skew + 2 * ((angle / 2).sin() / angle).square() * (skew @ skew)
+
+
 def _ascend(loss: Callable[[Tensor], Tensor], start: Tensor, steps: int, step: float, bound: float) -> Tensor:
     """Steps of a fixed length for each cloud's vector, which stays where it is if it has no gradient."""
     vector = start
@@ -66,8 +74,7 @@ def attack(
 
     def rotated(axis_angle: Tensor) -> Tensor:
         with torch.autocast(points.device.type, enabled=False):
-            skew = torch.linalg.cross(torch.eye(3, device=points.device)[None], axis_angle[:, None])
-            return _rotate(points, torch.linalg.matrix_exp(skew), normals)
+            return _rotate(points, rotations_about(axis_angle), normals)
 
     def loss(clouds: Tensor) -> Tensor:
         # The log-odds against the class has the direction of the cross-entropy's gradient, but never saturates.

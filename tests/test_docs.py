@@ -14,7 +14,8 @@ from tests.support import ROOT, python, save_checkpoint
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALLER = {
     "analyze": "--regions 4 --clouds 2 --allow-low-accuracy",
-    "train": "--trainer.max_epochs 1 --trainer.limit_train_batches 1 --data.num_points 40 --trainer.logger false",
+    "train": "--trainer.max_epochs 1 --trainer.limit_train_batches 1 --data.num_points 40 --trainer.logger false "
+    "--analysis.clouds 1 --analysis.settings.regions 3",
 }
 LEAVES = {"analyze": "report.html", "train": "checkpoints/last.ckpt", "compare": "comparison.html", "export": ""}
 

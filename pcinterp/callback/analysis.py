@@ -1,49 +1,35 @@
-"""The analysis as a Lightning callback."""
+"""The analysis as a Lightning callback: its arguments, and which of Lightning's hooks leads to what."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count
-from pathlib import Path
 from typing import Any
 
 import torch
-from lightning_fabric.utilities import move_data_to_device
-from pytorch_lightning import Callback
 
-from pcinterp.callback.monitors import Monitors, require_known_keys
-from pcinterp.errors import require_range
-from pcinterp.games.isolation import isolated
-from pcinterp.logs import silenced
+from pcinterp.callback.analyst import Analyst, Target, make_settings
+from pcinterp.callback.fitting import Fitting, Progress, as_tensors
+from pcinterp.callback.packages import EitherCallback
+from pcinterp.callback.publishing import publish, reported
+from pcinterp.callback.team import require_whole_model
+from pcinterp.callback.watchers import keep_last_checkpoints
+from pcinterp.data.preprocessing import AXES
+from pcinterp.errors import require_choice, whole_number
 from pcinterp.memory.batches import Unpack
-from pcinterp.memory.datasets import Sampled, read_dataset
-from pcinterp.pipeline.builder import prepare
-from pcinterp.pipeline.ranks import Ranks
-from pcinterp.pipeline.request import DataRequest, NetworkRequest, Request
-from pcinterp.pipeline.settings import Settings
+from pcinterp.presentation.logged import scalars
 from pcinterp.presentation.report import Report
-from pcinterp.presentation.wandb_panels import STEP_KEY, log_report, scalars
-from pcinterp.transforms.catalogue import resolve_transforms
-
-log = logging.getLogger("pytorch_lightning.pcinterp")  # shown wherever Lightning's own notices are
 
 
-def _data_hook(datamodule: Any, module: Any, name: str) -> Callable[[Any, int], Any]:
-    """As in Lightning, a DataModule's own hook takes precedence over the module's."""
-    own = datamodule is not None and not getattr(datamodule, name).__qualname__.startswith("DataHooks.")
-    return getattr(datamodule if own else module, name)
+class AnalysisCallback(EitherCallback):
+    """Analyses the same validation clouds every few epochs, when training ends, and under ``validate`` and ``test``.
 
-
-class AnalysisCallback(Callback):
-    """Analyses the same validation clouds every few epochs, and under ``trainer.validate`` and ``trainer.test``.
-
-    It logs ``sensitivity/<transform>``, ``correlation/<transform>``, ``non_smoothness/<transform>`` and more, with
-    ``test_`` in front under ``trainer.test``. The latest result is ``report``.
+    It logs ``sensitivity/<transform>``, ``pose_accuracy/<transform>_mean`` and more, with ``test_`` in front under
+    ``trainer.test``. The latest result is ``report``. A wrong set-up is refused when training starts; after that, a
+    failure of the analysis is reported and training goes on.
 
     Args:
         every_n_epochs: the interval during ``fit``; 0 turns the callback off.
-        clouds: how many, class by class in turn; by default the first of each class, up to 10.
+        clouds: how many, class by class in turn; by default the preset's number, which is 10 for ``monitor``.
         preset: ``monitor``, ``quick`` or ``paper``.
-        transforms: as for :func:`pcinterp.analyze`.
+        transforms: as for :func:`pcinterp.analyze`; in a config, your own are named as ``module:name``.
         budget: coalitions a pose.
         interactions: whether to measure the interaction curves.
         network: the model's attribute name in the LightningModule, or a function of that module; by default itself.
@@ -52,7 +38,14 @@ class AnalysisCallback(Callback):
         select: as for :func:`pcinterp.wrap`.
         unpack: maps a batch to its points and labels, for batches of an unusual form.
         save: whether to keep each result under ``<default_root_dir>/analysis``.
-        settings: other settings of :func:`pcinterp.analyze`.
+        settings: other settings of :func:`pcinterp.analyze`, such as ``regions``, ``poses`` and ``seed``.
+        up: the clouds' up axis, ``x``, ``y`` or ``z``, so that they are drawn upright. Our DataModules state it.
+
+    Example:
+        >>> import pytorch_lightning as pl
+        >>> import pcinterp
+        >>> analysis = pcinterp.AnalysisCallback(every_n_epochs=10, transforms=["rotation"], settings={"regions": 16})
+        >>> trainer = pl.Trainer(callbacks=[analysis], logger=False)
     """
 
     def __init__(
@@ -70,123 +63,101 @@ class AnalysisCallback(Callback):
         unpack: Unpack | None = None,
         save: bool = True,
         settings: dict[str, Any] | None = None,
+        up: str | None = None,
     ) -> None:
-        require_range("every_n_epochs", every_n_epochs, 0, 10**9)
+        self.every_n_epochs, self.save = whole_number("`every_n_epochs`", every_n_epochs, 0, 10**9), save
         if clouds is not None:
-            require_range("clouds", clouds, 1, 4096)
-        self.every_n_epochs, self.clouds, self.unpack, self.save = every_n_epochs, clouds, unpack, save
-        self.network, self.input, self.output, self.select = network, input, output, select
-        others = dict(settings or {})
-        resolved = resolve_transforms(transforms, others.pop("poses", None))
-        self.settings = Settings(preset, resolved, budget=budget, interactions=interactions, **others)
+            clouds = whole_number("`clouds`", clouds, 1, 4096)
+        if up is not None:
+            require_choice("`up`", up, AXES)
+        self.target = Target(network, input, output, select, clouds, unpack, up)
+        named = {"preset": preset, "budget": budget, "interactions": interactions}
+        self.settings = make_settings(transforms, named | dict(settings or {}))
         self.report: Report | None = None
-        self._monitors = Monitors()
-        self._chosen: Sampled | None = None
-        self._analysed_epochs = self._batches_left = 0
+        self.progress = Progress()
+        self._fitting: Fitting | None = None
+        self._started = self._validation_began = False
 
     def state_dict(self) -> dict[str, Any]:
-        return {"analysed_epochs": self._analysed_epochs}
+        return dict(vars(self.progress))
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._analysed_epochs = state_dict["analysed_epochs"]
+        self.progress = Progress(state_dict["analysed_epochs"], state_dict.get("curves", {}))
 
-    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
-        if not self.every_n_epochs:
-            return
-        self._analysed_epochs = min(self._analysed_epochs, trainer.current_epoch + 1) if trainer.global_step else 0
-        require_known_keys(trainer, [transform.name for transform in self.settings.transforms])
-        if not trainer.enable_validation:
-            log.warning("pcinterp: there is no validation loop, so there will be no analysis.")
-        self._monitors.pause(trainer)
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        if self.every_n_epochs and stage != "predict":
+            require_whole_model(trainer.strategy)
 
-    def on_train_batch_start(self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int) -> None:
-        self._batches_left = trainer.num_training_batches - batch_idx - 1
-        if self.every_n_epochs:
-            self._monitors.pause(trainer)  # the weights are about to change
+    def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        keep_last_checkpoints(trainer, [])
+        self._fitting, self._started = None, False  # the next call may bring other data
 
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
         self.teardown(trainer, pl_module, "")
 
-    def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
-        self._monitors.resume()
-        self._chosen = None  # the next call may bring other data
+    def _start(self, trainer: Any) -> None:
+        if self.every_n_epochs and not self._started:
+            self._started = True
+            self._fitting = Fitting.begin(self, trainer)
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        if not trainer.global_step:
+            self.progress = Progress()
+        # Lazy layers draw their weights in their first pass, which has to be that of training.
+        if not any(map(torch.nn.parameter.is_lazy, pl_module.parameters())):
+            self._start(trainer)
+
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        self._start(trainer)
+        if self._fitting:
+            self._fitting.after_batch(batch_idx)
+
+    def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        if self._fitting:
+            self._fitting.after_epoch()
+
+    def on_fit_end(self, trainer: Any, pl_module: Any) -> None:
+        """Only now have all callbacks, such as those that average weights, put the final ones in place."""
+        if not self.every_n_epochs or trainer.fast_dev_run:
+            return
+        home = pl_module.device  # Lightning has moved it to the CPU
+        with reported("The final analysis", trainer):
+            pl_module.to(trainer.strategy.root_device)
+            self._start(trainer)  # a resumed run may have had no epoch left
+            if self._fitting:
+                self._fitting.finish()
+        pl_module.to(home)
+
+    def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
+        self._validation_began = bool(self.every_n_epochs) and not trainer.sanity_checking
+
+    def on_validation_batch_start(
+        self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        """This lies between the hooks in which other callbacks swap weights in and out, whatever their order."""
+        began, self._validation_began = self._validation_began, False
+        if began and trainer.state.fn != "fit":
+            self._evaluate(trainer, "val", "validate")
+        elif began and self._fitting:
+            self._fitting.in_validation()
 
     def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
-        if trainer.sanity_checking or not self.every_n_epochs:
-            return
-        if trainer.state.fn != "fit":
-            self._analyse(trainer, pl_module, trainer.val_dataloaders, "validate")
-        elif self._due(trainer):
-            self._analysed_epochs = trainer.current_epoch + 1
-            logged = self._analyse(trainer, pl_module, trainer.val_dataloaders, f"epoch_{trainer.current_epoch}")
-            self._monitors.pause(trainer, fresh=logged)
+        self.on_validation_batch_start(trainer, pl_module, None, 0)  # this rank may have had no batch
+        if self.every_n_epochs and trainer.state.fn != "fit":
+            self._hand_back(pl_module)
 
     def on_test_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         if self.every_n_epochs:
-            self._analyse(trainer, pl_module, trainer.test_dataloaders, "test", prefix="test_")
+            self._evaluate(trainer, "test", "test", prefix="test_")
+            self._hand_back(pl_module, prefix="test_")
 
-    def _due(self, trainer: Any) -> bool:
-        """In the last validation of an epoch, once another interval has passed."""
-        more_to_come = (trainer.val_check_batch or 0) <= self._batches_left < float("inf") and self._batches_left > 0
-        return (
-            not more_to_come
-            and (trainer.current_epoch + 1) // self.every_n_epochs > self._analysed_epochs // self.every_n_epochs
-        )
+    def _evaluate(self, trainer: Any, split: str, name: str, prefix: str = "") -> None:
+        """Outside ``fit`` there is no training to lose, so a failure is raised."""
+        self.report = Analyst(trainer, self.target, split).analyse(self.settings)
+        publish(trainer, self.report, trainer.current_epoch, {}, name if self.save else None, prefix)
 
-    def _samples(self, trainer: Any, module: Any, loaders: Any) -> Sampled:
-        if isinstance(loaders, Mapping):
-            loaders = list(loaders.values())
-        several = isinstance(loaders, list | tuple) and isinstance(loaders[0], torch.utils.data.DataLoader)
-
-        def as_in_validation(batch: Any) -> Any:
-            for name in ("on_before_batch_transfer", "on_after_batch_transfer"):
-                batch = move_data_to_device(_data_hook(trainer.datamodule, module, name)(batch, 0), module.device)
-            return batch
-
-        loader = loaders[0] if several else loaders
-        return read_dataset(loader, self._network(module), self.clouds or 0, self.unpack, as_in_validation)
-
-    def _network(self, module: Any) -> Any:
-        if isinstance(self.network, str):
-            return module.get_submodule(self.network)
-        return self.network(module) if self.network else module
-
-    def _run(self, trainer: Any, module: Any, loaders: Any, ranks: Ranks) -> Report:
-        if self._chosen is None:
-            self._chosen = ranks.first(lambda: self._samples(trainer, module, loaders))
-        if ranks.size > 1:  # each rank keeps BatchNorm statistics of its own; checkpoints hold rank 0's
-            firsts = ranks.first(lambda: [buffer.cpu() for buffer in module.buffers()])
-            for buffer, first in zip(module.buffers(), firsts, strict=True):
-                buffer.data = first.to(buffer.device)
-        classes = getattr(trainer.datamodule, "classes", None)
-        network = NetworkRequest(
-            self._network(module),
-            input=self.input,
-            output=self.output,
-            select=self.select,
-            class_names=list(map(str, classes)) if isinstance(classes, list | tuple) else None,
-            device=module.device,
-        )
-        request = Request(network, DataRequest(self._chosen, clouds=self.clouds), self.settings)
-        with silenced(ranks.rank > 0):
-            return ranks.own(lambda: prepare(request)).run(ranks)
-
-    def _analyse(self, trainer: Any, module: Any, loaders: Any, name: str, prefix: str = "") -> dict[str, float]:
-        ranks = Ranks(distributed=trainer.world_size > 1)
-        with isolated(module, module.device, ieee=False):
-            self.report = report = self._run(trainer, module, loaders, ranks)
-            ranks.first(lambda: self._publish(trainer, report, name, prefix))
-        logged = {prefix + key: value for key, value in scalars(report).items()}
-        for key, value in logged.items():
-            module.log(key, torch.tensor(value, dtype=torch.float32, device=module.device), sync_dist=ranks.size > 1)
-        return logged
-
-    def _publish(self, trainer: Any, report: Report, name: str, prefix: str) -> None:
-        folder = None
-        if self.save and not trainer.fast_dev_run:
-            candidates = (Path(trainer.default_root_dir, "analysis", f"{name}-v{i}" if i else name) for i in count())
-            folder = next(path for path in candidates if not path.exists())
-            report.save(folder)
-        for logger in trainer.loggers:  # by name, as either Lightning package may be in use
-            if any(cls.__name__ == "WandbLogger" for cls in type(logger).__mro__):
-                log_report(logger.experiment, report, folder, {STEP_KEY: trainer.global_step}, prefix)
+    def _hand_back(self, module: Any, prefix: str = "") -> None:
+        """So that ``trainer.validate`` and ``trainer.test`` return the figures, as well as log them."""
+        assert self.report
+        for key, value in as_tensors(scalars(self.report), module.device).items():
+            module.log(prefix + key, value, sync_dist=module.trainer.world_size > 1)

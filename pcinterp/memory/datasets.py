@@ -1,7 +1,7 @@
 """Takes a fixed, class-balanced sample from anyone's data set or loader."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import count, islice
 from typing import Any
 
@@ -30,6 +30,7 @@ class Sampled:
     form: str | None = None  # the ``input`` of ``pcinterp.wrap`` that its batches have
     fields: Fields | None = None
     named: bool = False  # its labels were text
+    known: Mapping[str, Any] = field(default_factory=dict)  # entries of a ``DataDescription`` that its maker can give
 
 
 def read_dataset(

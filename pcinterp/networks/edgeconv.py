@@ -13,11 +13,23 @@ from pcinterp.networks.staged import folding
 from pcinterp.networks.staged.stages import Groups, Input, Stage
 from pcinterp.ops import Rows, backend
 
+_BAG_MAXIMUM = 2  # torch's number for the mode "max"
+
 
 def _split(weight: Tensor) -> Tensor:
     """W·[x_j - x_i, x_i] = A·x_j + B·x_i; this is A on top of B."""
     difference, own = weight.chunk(2, 1)
     return torch.cat([difference, own - difference])
+
+
+def _largest(x: Tensor, neighbours: Tensor) -> Tensor:
+    """(R, C) each channel's maximum over the rows ``neighbours`` (R, k) of ``x``, with no tensor of edges."""
+    if not x.requires_grad:
+        return F.embedding_bag(neighbours, x, mode="max")
+    # On CUDA, the gradient of that exists neither in bfloat16 nor in deterministic mode. That of gather does.
+    starts = torch.arange(0, neighbours.numel(), neighbours.shape[1], dtype=neighbours.dtype, device=x.device)
+    *_, winners = torch.embedding_bag(x.detach(), neighbours.flatten(), starts, mode=_BAG_MAXIMUM)
+    return x.gather(0, winners.long())
 
 
 class EdgeConv(Layer):
@@ -30,7 +42,7 @@ class EdgeConv(Layer):
             return self.activate(self.normalise(take(a, neighbours) + b[:, :, None]).max(2).values)
         weight, bias = self.folded()
         a, b = pointwise(x, _split(weight).to(x.dtype)).chunk(2, -1)
-        peaks = F.embedding_bag(neighbours.flatten(0, 1), a.flatten(0, 1).contiguous(), mode="max")
+        peaks = _largest(a.flatten(0, 1).contiguous(), neighbours.flatten(0, 1))
         return self.activate(peaks.view(b.shape) + b + bias.to(b.dtype))
 
 

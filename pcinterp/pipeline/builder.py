@@ -11,6 +11,7 @@ from pcinterp.data.catalogue import identify
 from pcinterp.errors import InputError
 from pcinterp.fingerprints import fingerprint
 from pcinterp.games.evaluator import Evaluator
+from pcinterp.memory.datasets import Sampled
 from pcinterp.networks.loading import LoadedNetwork
 from pcinterp.networks.wrapping import Wrapped
 from pcinterp.pipeline.accuracy import doubt_accuracy
@@ -98,15 +99,19 @@ def _accuracy_warnings(selection: Selection, request: DataRequest) -> list[str]:
     return [f"{doubt.message[0].upper()}{doubt.message[1:]}."]
 
 
-def _describe_network(loaded: LoadedNetwork, request: NetworkRequest, evaluator: Evaluator) -> NetworkDescription:
-    modules, scorer = evaluator.dense.modules, evaluator.collapsed
+def weights_fingerprint(modules: torch.nn.Module) -> str:
     tensors = (tensor.detach().cpu() for tensor in chain(modules.parameters(), modules.buffers()))
     plain = (tensor.dequantize() if tensor.is_quantized else tensor.to_dense() for tensor in tensors)
+    return fingerprint(*(tensor.flatten().view(torch.uint8).numpy() for tensor in plain))
+
+
+def _describe_network(loaded: LoadedNetwork, request: NetworkRequest, evaluator: Evaluator) -> NetworkDescription:
+    scorer = evaluator.collapsed
     source: Any = request.source
     return {
         "arch": loaded.arch,
         "name": Path(source).name if is_path(source) else None,
-        "weights": fingerprint(*(tensor.flatten().view(torch.uint8).numpy() for tensor in plain)),
+        "weights": weights_fingerprint(evaluator.dense.modules),
         "options": loaded.options,
         "adversarial": loaded.adversarial,
         "route": evaluator.route,
@@ -118,7 +123,8 @@ def _describe_network(loaded: LoadedNetwork, request: NetworkRequest, evaluator:
 
 def _describe_data(selection: Selection, request: DataRequest) -> DataDescription:
     data = selection.data
-    return {
+    known: Any = request.source.known if isinstance(request.source, Sampled) else {}
+    found: DataDescription = {
         "origin": Path(data.clouds.origin).absolute().name if data.on_disk else None,
         "split": request.split if data.on_disk else None,
         "source": None if data.take_all else fingerprint(list(data.clouds.names), data.clouds.labels),
@@ -128,3 +134,4 @@ def _describe_data(selection: Selection, request: DataRequest) -> DataDescriptio
         "up": data.up,
         "preprocessing": describe_preprocessing(data),
     }
+    return found | known

@@ -48,7 +48,8 @@ def _as_loaded(network: Any) -> LoadedNetwork:
     """A network that ``load_network`` returned still knows what its file said."""
     model: Any = network.model if isinstance(network, Wrapped) else network
     if isinstance(origin := getattr(model, "origin", None), LoadedNetwork):
-        return replace(origin, network=network, classes=model.classes, preprocessing=model.preprocessing)
+        changed = {name: vars(model)[name] for name in ("classes", "preprocessing") if name in vars(model)}
+        return replace(origin, network=network, **changed)
     return LoadedNetwork(network, getattr(model, "__name__", type(model).__name__).lower().strip("<>"), {})
 
 
