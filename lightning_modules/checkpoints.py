@@ -15,7 +15,7 @@ import torch
 from pcinterp.errors import InputError, blaming, naming
 from pcinterp.networks import BACKBONES, resolve_options
 from pcinterp.networks.loading import CHECKPOINT_FORMAT, CHECKPOINT_KEY
-from pcinterp.recipes.run_config import config_beside
+from pcinterp.recipes.run_config import config_beside, unchanged
 
 DATA_FACTS = ("classes", "preprocessing", "validation")
 
@@ -60,7 +60,7 @@ def require_same_data(stored: dict[str, Any], facts: dict[str, Any]) -> None:
     """With another split, clouds that it was trained on would be validated on."""
     for part in ("preprocessing", "validation"):
         for name, held in stored.get(part, {}).items():
-            if (now := facts.get(part, {}).get(name, held)) != held:
+            if not unchanged(name, held, now := facts.get(part, {}).get(name, held)):
                 raise InputError(
                     f"was trained with {name}={held}, which cannot become {now} on resuming; {_ITS_CONFIG}"
                 )

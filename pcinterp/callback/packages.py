@@ -5,13 +5,16 @@ from importlib import import_module
 from typing import Any
 
 import pytorch_lightning.callbacks
+from lightning_utilities.core import rank_zero as rank_zero_module
 
 
 def _from_both(name: str) -> Any:
     """A base class that passes ``isinstance`` under either package."""
     bases = [getattr(pytorch_lightning.callbacks, name)]
+    notices = rank_zero_module.log
     with suppress(ImportError):
         bases.append(getattr(import_module("lightning.pytorch.callbacks"), name))
+    rank_zero_module.log = notices  # both packages speak through the logger of whichever is imported last
     return type(f"Either{name}", tuple(bases), {"__module__": __name__})
 
 

@@ -5,6 +5,7 @@ import time
 import warnings
 from typing import Any
 
+from lightning_utilities.core import rank_zero as rank_zero_module
 from pytorch_lightning import Callback
 
 from pcinterp.logs import log
@@ -27,7 +28,7 @@ def hush_libraries() -> None:
     """Only notices that the user can do nothing about."""
     for message in _IDLE_WARNINGS:
         warnings.filterwarnings("ignore", message)
-    logging.getLogger("pytorch_lightning.utilities.rank_zero").addFilter(_is_no_advertisement)
+    rank_zero_module.log.addFilter(_is_no_advertisement)
 
 
 class EpochLines(Callback):

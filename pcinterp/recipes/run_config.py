@@ -46,6 +46,11 @@ def better_direction(monitor: str | None, mode: str) -> str:
     return "min" if _LOWER_IS_BETTER.search(monitor or "") else "max"
 
 
+def unchanged(name: str, old: Any, new: Any) -> bool:
+    """A ``val_fraction`` that is left out is a tenth."""
+    return old == new or (name, old, new) == ("val_fraction", 0.1, None)
+
+
 def _by_flag(config: dict[str, Any]) -> dict[str, Any]:
     """Each setting under the name that it has on the command line, such as ``model.lr``."""
     flat: dict[str, Any] = {}
@@ -73,7 +78,7 @@ def changes(
     before, after = _by_flag(held), _by_flag(wanted)
     for flag in dict.fromkeys([*before, *after]):
         old, new, (section, _, name) = before.get(flag), after.get(flag), flag.partition(".")
-        if old == new or flag in _PLACES:
+        if unchanged(name, old, new) or flag in _PLACES:
             continue
         had = f"the run has --{flag} {old}"
         shapes_the_result = section in ("model", "data", "analysis", "checkpoint") or flag == "trainer.max_epochs"
