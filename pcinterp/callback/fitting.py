@@ -143,4 +143,6 @@ class Fitting:
         metrics, device = self.trainer.callback_metrics, self.trainer.lightning_module.device
         for key in self.figures:
             metrics.pop(key, None)
-        metrics.update(as_tensors(losing_values(self.watchers), device) | as_tensors(self.scores, device))
+        scores = as_tensors(self.scores, device)
+        metrics.update(as_tensors(losing_values(self.watchers), device) | scores)
+        self.trainer.logged_metrics.update(scores)

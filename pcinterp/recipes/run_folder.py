@@ -112,8 +112,14 @@ class RunRecord(Callback):
         if self.start.in_place and self.start.config not in ({}, self.config) and not earlier.exists():
             write_text(earlier, path.read_text(encoding="utf-8"))
         write_text(path, text)
+        self._log_config(trainer)
 
-        # The callback logs its own settings in full, and a logger's arguments may hold a key.
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        if stage != "fit" and trainer.is_global_zero:
+            self._log_config(trainer)
+
+    def _log_config(self, trainer: Any) -> None:
+        """The analysis logs its own settings in full, and a logger's arguments may hold a key."""
         settings = {name: value for name, value in self.config.items() if name != "analysis"}
         settings["trainer"] = {name: value for name, value in settings["trainer"].items() if name != "logger"}
         for logger in wandb_loggers(trainer):

@@ -78,6 +78,8 @@ class TrainingCLI(LightningCLI):
         )
         config.out = config.trainer.default_root_dir = str(self.folder.path)
         checkpoint = self.folder.locate(config.ckpt_path)
+        if config.ckpt_path and not checkpoint and self.subcommand != "fit":
+            raise InputError(f"--ckpt_path {config.ckpt_path}: {self.folder.path} has no such checkpoint")
         config.ckpt_path = checkpoint and str(checkpoint)
         if self.subcommand == "fit":
             self.start = self.folder.start_from(checkpoint)

@@ -145,6 +145,15 @@ def test_resuming_refuses_what_would_not_hold(run, arguments, message):
     assert contents(run) == before
 
 
+def test_testing_a_checkpoint_leaves_its_run_alone(run, tmp_path):
+    before, arguments = contents(run), ["test", "--config", str(run / "config.yaml"), "--ckpt_path", "last"]
+    cli = train(arguments)
+    assert all(map(torch.equal, cli.model.state_dict().values(), stored(run)["state_dict"].values()))
+    assert "test/accuracy" in cli.trainer.callback_metrics and contents(run) == before
+    with pytest.raises(pcinterp.InputError, match="has no such checkpoint"):
+        train([*arguments, "--out", str(tmp_path / "empty")])
+
+
 def test_the_direction_follows_the_monitored_key():
     better = {"val/accuracy": "max", "pose_accuracy/scale_worst": "max", "train/loss": "min"}
     better |= {"sensitivity/scale": "min", "non_smoothness/scale": "min", "interval/sensitivity_scale_high": "min"}
