@@ -15,7 +15,7 @@ from pcinterp.presentation.logged import scalars
 from pcinterp.report.folder import MANIFEST, OUTPUTS
 from pcinterp.report.records import CloudResult
 from pcinterp.report.result import Result
-from pcinterp.report.sheets import by_cloud
+from pcinterp.report.sheets import by_cloud, by_transform
 
 STEP_KEY = "trainer/global_step"
 _MOST_CLOUDS = 12  # shown in 3D
@@ -36,7 +36,7 @@ def panels(report: Result, folder: Path) -> dict[str, Any]:
 
     content = {"clouds/table": _table(by_cloud(report)), **_clouds(report)}
     if report.transforms:
-        content["report/table"] = _table(_by_transform(report))
+        content["report/table"] = _table(by_transform(report))
     content["report/page"] = wandb.Html((folder / "report.html").read_text(encoding="utf-8"), inject=False)
     if curves := measured_curves(report):
         content["interaction/curves"] = _lines(curves, "Interaction strength")
@@ -47,18 +47,6 @@ def _table(rows: Sequence[Mapping[str, Any]]) -> Any:
     import wandb
 
     return wandb.Table(list(rows[0]), [list(row.values()) for row in rows])
-
-
-def _by_transform(report: Result) -> list[dict[str, Any]]:
-    """A network that has learnt nothing is insensitive too, so accuracy stands beside each sensitivity."""
-    summary, rows = report.summary(), []
-    for name in report.transforms:
-        sensitivity, accuracy = summary["sensitivity"][name], summary["pose_accuracy"][name]
-        low, high = sensitivity["interval"] or (None, None)
-        row = {"transform": name, "sensitivity": sensitivity["mean"], "95% from": low, "95% to": high}
-        row |= {"clean accuracy": summary["accuracy"], "accuracy over poses": accuracy["mean"]}
-        rows.append(row | {"accuracy at the worst pose": accuracy["worst"], "clouds": sensitivity["clouds"]})
-    return rows
 
 
 def _clouds(report: Result) -> dict[str, Any]:

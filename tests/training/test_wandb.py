@@ -64,7 +64,10 @@ def test_figures_and_panels_share_the_step_and_epoch_of_validation(runs, out):
     keys += ["pose_accuracy/clean", "pose_accuracy/rotation_mean", "pose_accuracy/rotation_worst"]
     expected = [rotation["mean"], *rotation["interval"], accuracy["clean"], accuracy["mean"], accuracy["worst"]]
     assert_same([row[key] for key in keys], expected)
-    assert_same(json.loads(run.file("report/table"))["data"][0], ["rotation", *expected, 2])
+    table = json.loads(run.file("report/table"))
+    first = dict(zip(table["columns"], table["data"][0], strict=True))
+    columns = ("transform", "sensitivity", "sensitivity_high", "worst_accuracy")
+    assert_same([first[name] for name in columns], ["rotation", expected[0], expected[2], expected[-1]])
     assert run.file("report/page") == (out / "analysis/epoch_1/report.html").read_text()
     assert "summary.json" in run.artifacts[f"analysis-{run.id}"]
 
