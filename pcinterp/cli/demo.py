@@ -36,7 +36,7 @@ def run(arguments: list[str]) -> None:
     os.environ.setdefault("WANDB_MODE", "offline")  # a demo uploads nothing unless it is asked to
     args.out.mkdir(parents=True, exist_ok=True)
     log = args.out / "training.log"
-    print(f"The demo takes about four minutes on two cores. What training prints goes to {log}.")
+    print(f"The demo takes a few minutes. What training prints goes to {log}.")
 
     adversarial: list[object] = []
     for number, (name, purpose) in enumerate(_TRAINING.items()):
