@@ -1,4 +1,4 @@
-"""The examples in docstrings and in the notebook run."""
+"""The examples in docstrings and in the notebook run, and every public name has one."""
 
 import doctest
 import importlib
@@ -7,6 +7,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+import pcinterp
 from tests.support import ROOT
 
 WITH_EXAMPLES = [
@@ -15,6 +16,11 @@ WITH_EXAMPLES = [
     for path in sorted((ROOT / package).rglob("*.py"))
     if ">>> " in path.read_text(encoding="utf-8")
 ]
+
+
+def test_every_public_name_has_an_example():
+    names = [(module, name) for module in (pcinterp, pcinterp.plot) for name in module.__all__]
+    assert [name for module, name in names if ">>> " not in (getattr(module, name).__doc__ or "")] == []
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)
