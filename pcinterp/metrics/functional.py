@@ -26,8 +26,11 @@ def correlation(shapley: Tensor) -> Tensor:
 
 def non_smoothness(shapley: Tensor, adjacency: Tensor) -> Tensor:
     """(...) E_T E_i E_{j ∈ N(i)} |φ(i) - φ(j)| / E_T |Σ_i φ(i)|, where ``adjacency`` (n, n) includes i itself."""
-    first, second = adjacency.nonzero().unbind(1)
-    weight = 1 / (adjacency.sum(1)[first] * len(adjacency)).to(shapley.dtype)
-    gaps = [((part[..., first] - part[..., second]).abs() * weight).sum(-1) for part in shapley.split(16, -2)]
+    adjacency = adjacency.bool()
+    share = adjacency.to(shapley.dtype) / (adjacency.sum(1, keepdim=True) * len(adjacency))
+    first, second = (adjacency | adjacency.T).triu(1).nonzero().unbind(1)  # each pair once, with both its shares
+    weight, by_region = (share + share.T)[first, second], shapley.movedim(-1, 0).flatten(1).contiguous()
+    parts = by_region.split(max(1, 2**17 // max(len(first), 1)), 1)  # small enough for the cache
+    gaps = torch.cat([weight @ (part[first] - part[second]).abs() for part in parts]).view(shapley.shape[:-1])
     total = shapley.sum(-1).abs().mean(-1)
-    return _ratio(torch.cat(gaps, -1).mean(-1), total * (total > 1e-9 * strength(shapley).sum(-1)))
+    return _ratio(gaps.mean(-1), total * (total > 1e-9 * strength(shapley).sum(-1)))

@@ -86,10 +86,8 @@ class Transform(ABC):
     def settings(self) -> dict[str, Any]:
         """What tells this transform from another of its name. Anything but a plain value shows in its poses."""
         own = {key: value.item() if isinstance(value, np.generic) else value for key, value in vars(self).items()}
-        plain = bool | int | float | str | None
-        return {
-            key: value for key, value in own.items() if key[0] != "_" and key != "name" and isinstance(value, plain)
-        }
+        plain = {key: value for key, value in own.items() if isinstance(value, bool | int | float | str | None)}
+        return {key: value for key, value in plain.items() if key[0] != "_" and key not in ("name", "passes")}
 
     @property
     def explanation(self) -> str:

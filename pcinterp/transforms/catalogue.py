@@ -60,7 +60,7 @@ def resolve_transforms(wanted: Transforms | None, poses: Any = None) -> tuple[Tr
     for name in changes:
         require_choice("a pose setting", name, _ALL_SETTINGS)
     if isinstance(wanted, Mapping):
-        transforms = [_named(_resolve(item, changes), name) for name, item in wanted.items()]
+        transforms = [_with(_resolve(item, changes), name=name) for name, item in wanted.items()]
     else:
         listed = PAPER_TRANSFORMS if wanted is None else wanted
         items = [listed] if isinstance(listed, str) or not isinstance(listed, Iterable) else listed
@@ -78,7 +78,8 @@ def _resolve(item: Any, changes: Mapping[str, Any]) -> Transform:
     if isinstance(item, str) and ":" not in item:
         require_choice("a transform (or your own, as module:name)", item, built_in())
         kind = built_in()[item]
-        return kind(**{name: value for name, value in changes.items() if name in _settings_of(kind)})
+        transform = kind(**{name: value for name, value in changes.items() if name in _settings_of(kind)})
+        return transform if transform == kind() else _with(transform, passes=None)  # they were set for its usual poses
     if isinstance(item, str):
         item = resolve_local(item)
     if inspect.isclass(item) and issubclass(item, Transform):
@@ -89,12 +90,10 @@ def _resolve(item: Any, changes: Mapping[str, Any]) -> Transform:
     return item if isinstance(item, Transform) else FunctionTransform(item)
 
 
-def _named(transform: Transform, name: str) -> Transform:
-    if name == transform.name:
-        return transform
-    renamed = copy.copy(transform)
-    object.__setattr__(renamed, "name", name)  # it may be a frozen dataclass
-    return renamed
+def _with(transform: Transform, **attributes: Any) -> Transform:
+    changed = copy.copy(transform)
+    vars(changed).update(attributes)  # it may be a frozen dataclass
+    return changed
 
 
 def _check_names(transforms: list[Transform]) -> None:

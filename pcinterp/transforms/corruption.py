@@ -19,6 +19,8 @@ class Corruption(Transform):
     corruption_levels: int = 5
     corruption_draws: int = 4
 
+    passes = 12_000
+
     def __post_init__(self) -> None:
         whole_number("corruption_levels", self.corruption_levels, 1, 99)
         whole_number("corruption_draws", self.corruption_draws, 1, 99)

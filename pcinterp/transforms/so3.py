@@ -26,6 +26,7 @@ class SO3(Transform):
     units = units(x="rad", y="rad", z="rad")
     strength_unit = "angle", "rad"
     picture = "whole"
+    passes = 40_000
 
     def __post_init__(self) -> None:
         whole_number("so3_steps", self.so3_steps, 2, MAX_POSES)

@@ -22,6 +22,7 @@ class Spin(Transform):
     units = units(angle="rad")
     picture = "whole"
     needs_up = True
+    passes = 14_000
 
     def __post_init__(self) -> None:
         whole_number("spin_steps", self.spin_steps, 2, MAX_POSES)
