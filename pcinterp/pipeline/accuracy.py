@@ -18,9 +18,13 @@ from pcinterp.pipeline.selection import Selection
 
 _SAMPLE = 60
 _TRIAL_SAMPLE = 20
-_FEWEST_TO_BE_SURE = 10
+_FEWEST_TO_GUESS, _FEWEST_TO_BE_SURE = 3, 10
 _CLEAR_GAIN, _GOOD = 0.3, 0.7
 _FACTORS = (0.3, 3, 0.1, 10, 0.01, 100, 0.001, 1000)
+_LIKELY_CAUSES = (
+    "the labels or their order (`class_names`), the scale (`normalize`), the up axis (`up`), "
+    "a step of training that the network's forward lacks, or weights that are untrained or of another `arch`"
+)
 
 Remedy = tuple[str, str, Callable[[Tensor], Tensor]]  # what is done, what that points to, and the doing
 
@@ -42,35 +46,44 @@ def doubt_accuracy(selection: Selection) -> Doubt | None:
     predicted = selection.evaluator.predict(clouds).argmax(1).numpy()
     accuracy, chance = (predicted == labels).mean(), 1 / selection.outputs
     found = f"accuracy is {accuracy:.0%} on {len(sample)} cloud{'s' * (len(sample) > 1)}"
-    if accuracy >= _GOOD:
+    cause = None
+    if accuracy < _GOOD:
+        enough = max(accuracy + _CLEAR_GAIN, _GOOD)
+        cause = _by_remedy(selection, clouds, labels, enough) or _by_relabelling(labels, predicted, enough)
+        if not cause and accuracy < chance + (1 - chance) / 4 and len(sample) >= _FEWEST_TO_GUESS:
+            cause = f"near chance ({chance:.0%}). Likely causes: {_LIKELY_CAUSES}"
+    if not cause:
         log.info("%s.", found.capitalize())
         return None
-    sure, near_chance = len(sample) >= _FEWEST_TO_BE_SURE, accuracy < chance + (1 - chance) / 4
-    enough = max(accuracy + _CLEAR_GAIN, _GOOD)
+    return Doubt(f"{found}, {cause}", sure=len(sample) >= _FEWEST_TO_BE_SURE)
 
+
+def _by_remedy(selection: Selection, clouds: list[Tensor], labels: np.ndarray, enough: float) -> str | None:
     def accuracy_after(change: Callable[[Tensor], Tensor], count: int) -> float:
         with suppress(InputError):  # the network need not survive every remedy
             scores = selection.evaluator.predict([change(cloud) for cloud in clouds[:count]])
             return float((scores.argmax(1).numpy() == labels[:count]).mean())
         return 0.0
 
-    if len(sample) > 2:
-        trials = [(accuracy_after(remedy[2], _TRIAL_SAMPLE), remedy) for remedy in _remedies(selection, clouds[0])]
-        best = max(score for score, _ in trials)
-        done, cause, change = next(remedy for score, remedy in trials if score >= best - 0.1)  # the likeliest
-        if best > enough and (better := accuracy_after(change, _SAMPLE)) > enough:
-            return Doubt(f"{found}, but {better:.0%} once {done}, so {cause}", sure)
-    if len(sample) >= 2 * len(set(labels)) > 2 and (better := _relabelled(labels, predicted)) > max(enough, 0.8):
+    remedies = list(_remedies(selection, clouds[0]))
+    if len(clouds) < _FEWEST_TO_GUESS:  # one of many remedies would work by luck
+        remedies = remedies[:1]
+    scores = [accuracy_after(change, _TRIAL_SAMPLE) for _, _, change in remedies]
+    done, cause, change = next(own for own, score in zip(remedies, scores, strict=True) if score >= max(scores) - 0.1)
+    if max(scores) > enough and (better := accuracy_after(change, _SAMPLE)) > enough:
+        return f"but {better:.0%} once {done}, so {cause}"
+    return None
+
+
+def _by_relabelling(labels: np.ndarray, predicted: np.ndarray, enough: float) -> str | None:
+    """It takes a few clouds of each class, or any predictions could be matched."""
+    confusion = np.zeros((labels.max() + 1, predicted.max() + 1))
+    np.add.at(confusion, (labels, predicted), 1)
+    better = confusion[linear_sum_assignment(confusion, maximize=True)].sum() / len(labels)
+    if len(labels) >= 2 * len(set(labels)) > 2 and better > max(enough, 0.8):
         cause = "the labels are not in the order of the network's classes (`class_names`)"
-        return Doubt(f"{found}, but {better:.0%} once the classes are renumbered, so {cause}", sure)
-    if not near_chance:
-        log.info("%s.", found.capitalize())
-        return None
-    causes = (
-        "the labels or their order (`class_names`), the scale (`normalize`), the up axis (`up`), "
-        "a step of training that the network's forward lacks, or weights that are untrained or of another `arch`"
-    )
-    return Doubt(f"{found}, near chance ({chance:.0%}). Likely causes: {causes}", sure)
+        return f"but {better:.0%} once the classes are renumbered, so {cause}"
+    return None
 
 
 def _remedies(selection: Selection, cloud: Tensor) -> Iterator[Remedy]:
@@ -99,10 +112,3 @@ def _remedies(selection: Selection, cloud: Tensor) -> Iterator[Remedy]:
     for factor in _FACTORS:
         cause = "the network was trained on another scale, perhaps by a step that its forward lacks"
         yield f"the coordinates are multiplied by {factor:g}", cause, partial(scaled, factor=factor)
-
-
-def _relabelled(labels: np.ndarray, predicted: np.ndarray) -> float:
-    """The accuracy under the best matching of labels to outputs."""
-    confusion = np.zeros((labels.max() + 1, predicted.max() + 1))
-    np.add.at(confusion, (labels, predicted), 1)
-    return float(confusion[linear_sum_assignment(confusion, maximize=True)].sum() / len(labels))

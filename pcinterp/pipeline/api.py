@@ -143,8 +143,7 @@ def analyze(
         num_regions, regions = regions, None  # type: ignore[assignment]
 
     ranks = Ranks(distributed)
-    opens_a_file = bool(model) or is_path(network)
-    device = _device(accelerator, ranks) if opens_a_file else data.device if isinstance(data, Tensor) else None
+    device = device_for(network, model, data, accelerator, ranks)
     request = Request(
         NetworkRequest(network, arch, options or {}, model, weights_key, input, output, select, class_names, device),
         DataRequest(
@@ -185,7 +184,12 @@ def analyze(
         return ranks.own(lambda: prepare(request)).run(ranks, None if out is None else Path(out), progress)
 
 
-def _device(accelerator: str | torch.device, ranks: Ranks) -> torch.device:
+def device_for(
+    network: Network | None, model: str | None, data: Any, accelerator: str | torch.device, ranks: Ranks
+) -> torch.device | None:
+    """Where a checkpoint is opened. A function with no weights runs where its data is."""
+    if not (model or is_path(network)):
+        return data.device if isinstance(data, Tensor) else None
     if accelerator == "auto":
         accelerator = "cuda" if torch.cuda.is_available() else "cpu"
     with blaming("`accelerator`", "not a kind of device"):

@@ -6,13 +6,11 @@ from os import PathLike
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from pcinterp.errors import InputError
 from pcinterp.logs import log
-from pcinterp.pipeline.api import _device
+from pcinterp.pipeline.api import device_for
 from pcinterp.pipeline.builder import prepare
-from pcinterp.pipeline.opening import is_path
 from pcinterp.pipeline.ranks import Ranks
 from pcinterp.pipeline.request import DataRequest, Network, NetworkRequest, Request
 from pcinterp.pipeline.settings import Settings
@@ -77,8 +75,7 @@ def explain(
         True
     """
     ranks, counted = Ranks(False), isinstance(regions, Number)
-    opens_a_file = bool(model) or is_path(network)
-    device = _device(accelerator, ranks) if opens_a_file else cloud.device if isinstance(cloud, Tensor) else None
+    device = device_for(network, model, cloud, accelerator, ranks)
     analysis = prepare(
         Request(
             NetworkRequest(
