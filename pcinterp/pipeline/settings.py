@@ -89,7 +89,7 @@ class Settings:
             return math.inf
         asked = transform.passes or max(1000 * math.sqrt(poses), 8 * _USUAL_WIDTH)
         wider = width / _USUAL_WIDTH  # a narrow table has less to share, so it keeps a larger part
-        return self.workload.passes * max(asked, 50 * poses) * max(wider, math.sqrt(wider))
+        return self.workload.passes * max(asked, 40 * poses) * max(wider, math.sqrt(wider))
 
     def interaction_budget_for(self, regions: int) -> int:
         return self.interaction_budget or ring_budget(regions, self.workload.rings)

@@ -24,7 +24,7 @@ class Rotation(Transform):
     units = units(x="rad", y="rad", z="rad")
     strength_unit = "angle", "rad"
     picture = "whole"
-    passes = 17_000
+    passes = 18_800
 
     def __post_init__(self) -> None:
         whole_number("rotation_steps", self.rotation_steps, 2, 21)

@@ -20,7 +20,7 @@ class Translation(Transform):
     units = units(x="radii", y="radii", z="radii")
     strength_unit = "distance", "radii"
     picture = "whole"
-    passes = 10_800
+    passes = 9_000
 
     def __post_init__(self) -> None:
         whole_number("translation_steps", self.translation_steps, 2, 21)

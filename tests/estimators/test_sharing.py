@@ -28,8 +28,8 @@ def test_a_plans_weights_give_its_estimates(players, budget, estimator):
 def test_a_staircase_keeps_its_budget_and_only_grows_with_it(games, passes, more):
     plan = shapley_plan(12, 300, 0)
     counts = staircase(plan, games, passes)
-    assert counts[0] == 300 and counts.min() >= 2 and (counts.diff() <= 0).all()
-    assert counts.sum() == np.clip(passes, 298 + 2 * games, 300 * games)
+    assert counts.max() <= 300 and counts.min() >= 2 and (counts.diff() <= 0).all()
+    assert counts.sum() == np.clip(passes, 2 * games, 300 * games)
     assert (staircase(plan, games, passes + more) >= counts).all()
 
 

@@ -11,7 +11,9 @@ from pcinterp.estimators.plans import ShapleyPlan
 from pcinterp.estimators.sharing.coalition_prior import coalition_prior
 
 _SAME = 1e-6
-_SPREAD = 0.6  # a coalition is played in a number of games that goes as this power of its worth
+# A coalition is played in a number of games that goes as a power of its worth. Few games mostly lie along a line, and
+# have their extremes at its two ends, so those get more.
+_FEW_GAMES, _POWER_FOR_FEW, _POWER_FOR_MANY = 64, 0.45, 0.65
 
 
 def order_games(distances: Tensor) -> tuple[Tensor, Tensor]:
@@ -37,16 +39,16 @@ def order_games(distances: Tensor) -> tuple[Tensor, Tensor]:
 def staircase(plan: ShapleyPlan, games: int, passes: int) -> Tensor:
     """(games,) how many coalitions each game gets, from the start of their order of play. It never rises.
 
-    They add up to at most ``passes``, except that every game gets N and ∅, and the first gets all.
+    They add up to at most ``passes``, except that every game gets N and ∅.
     """
     width = len(plan.coalitions)
     if passes >= games * width:
         return torch.full((games,), width)
     worth = isotonic_regression(coalition_prior(plan).worth[2:], increasing=False).x
     worth = np.convolve(np.pad(worth, 8, "edge"), np.ones(17) / 17, "valid") + 1e-12 * worth[0]
-    # The r-th game gets a coalition if this merit is among the highest.
-    merit = worth**_SPREAD / (np.arange(1, games)[:, None] + 0.5)
+    # A game gets a coalition if this merit is among the highest. The first two games are on a par.
+    power = _POWER_FOR_FEW if games <= _FEW_GAMES else _POWER_FOR_MANY
+    merit = worth**power / np.abs(np.arange(games)[:, None] - 0.5)
     merit = np.rint(np.log(merit) * 1e6)
-    affordable = max(passes - width - 2 * (games - 1), 0)
-    chosen = np.argsort(-merit, None, kind="stable")[:affordable]
-    return torch.from_numpy(np.append(width, 2 + np.bincount(chosen // (width - 2), minlength=games - 1)))
+    chosen = np.argsort(-merit, None, kind="stable")[: max(passes - 2 * games, 0)]
+    return torch.from_numpy(2 + np.bincount(chosen // (width - 2), minlength=games))
