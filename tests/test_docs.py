@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import pcinterp
+from docs import make_api
 from pcinterp.cli import main
 from pcinterp.data.shapes import make_shapes
 from tests.support import ROOT, python, save_checkpoint
@@ -58,7 +60,18 @@ def test_the_pyg_example():
     assert float(re.search(r"rotation +(\S+)", python("examples/pyg_model.py"))[1]) > 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_api_reference_is_that_of_the_docstrings():
+    assert make_api.PAGE.read_text(encoding="utf-8") == make_api.page(), "run python -m docs.make_api"
+    assert {name.partition(".")[0] for names in make_api.GROUPS.values() for name in names} == set(pcinterp.__all__)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-        assert (page.parent / target).exists()
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
