@@ -59,6 +59,11 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
 
 
+def ran_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has a class for it."""
+    return type(error).__name__ == "OutOfMemoryError" or "out of memory" in str(error)
+
+
 @contextmanager
 def naming(subject: object) -> Iterator[None]:
     """Put ``subject`` in front of an :class:`InputError`. Anything else is our bug, and passes."""

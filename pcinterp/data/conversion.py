@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from platformdirs import user_cache_path
 
+from pcinterp.caches import writable
 from pcinterp.data.preprocessing import Preprocessing
 from pcinterp.data.readers import read_points
 from pcinterp.data.readers.stacks import Row, Stack
 from pcinterp.data.returns import at_origin, is_pile, no_returns
-from pcinterp.errors import InputError, blaming, naming
+from pcinterp.errors import blaming, naming
 from pcinterp.files import atomic
 
 Item = Path | Row | np.ndarray
@@ -25,7 +27,7 @@ _WORTH_WORKERS = 16 * 2**20  # bytes to convert; below this, starting processes 
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("PCINTERP_CACHE") or user_cache_path("pcinterp"))
+    return writable(os.environ.get("PCINTERP_CACHE") or user_cache_path("pcinterp"))
 
 
 class Converted(NamedTuple):
@@ -88,13 +90,9 @@ class Converter:
             points = read_points(path, self.preprocessing.num_points)
         with naming(path):
             converted = self._stored(points, padded=False)
-        try:
-            with atomic(cached) as partial, partial.open("wb") as output:
-                np.save(output, converted.cloud)
-                np.save(output, converted[1:])
-        except OSError as error:
-            problem = f"cannot write the cache ({error.strerror}); set PCINTERP_CACHE"
-            raise InputError(f"{cache_folder()}: {problem}") from error
+        with suppress(OSError), atomic(cached) as partial, partial.open("wb") as output:  # the disk may be full
+            np.save(output, converted.cloud)
+            np.save(output, converted[1:])
         return converted
 
 

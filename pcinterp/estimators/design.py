@@ -9,9 +9,9 @@ total energy. The result has more even overlaps than a random design, and so les
 import math
 from itertools import combinations
 
-import numba
 import numpy as np
 
+from pcinterp.compiling import compiled
 from pcinterp.estimators.covariance import Covariance
 
 _SWEEPS = 4
@@ -57,7 +57,7 @@ def _pair_energy(covariance: Covariance, counts: np.ndarray) -> np.ndarray:
     return np.rint(energy * (2**24 / np.abs(energy).max())).astype(np.int32)
 
 
-@numba.njit("i8(i1[:, ::1], i8[::1], i4[:, ::1], i2[::1], i8, b1)", cache=True)
+@compiled("i8(i1[:, ::1], i8[::1], i4[:, ::1], i2[::1], i8, b1)")
 def _cheapest_move(
     members: np.ndarray, sizes: np.ndarray, energy: np.ndarray, overlap: np.ndarray, own: int, adding: bool
 ) -> int:
@@ -82,7 +82,7 @@ def _cheapest_move(
     return best
 
 
-@numba.njit("void(i1[:, ::1], i8[::1], i4[:, :, ::1], i8)", cache=True)
+@compiled("void(i1[:, ::1], i8[::1], i4[:, :, ::1], i8)")
 def _spread(members: np.ndarray, sizes: np.ndarray, energy: np.ndarray, sweeps: int) -> None:
     """Lower the energy by a few swaps in each coalition (column of ``members``) in turn."""
     players, count = members.shape

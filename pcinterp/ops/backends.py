@@ -8,20 +8,28 @@ from shutil import which
 
 import torch
 
+from pcinterp.compiling import broken, give_up
 from pcinterp.errors import require_choice
+from pcinterp.ops import plain
 from pcinterp.ops.interface import Ops
 
 _BACKENDS = {"torch": "plain", "numba": "cpu", "triton": "cuda"}
 
 
 def backend_name(device: torch.device) -> str:
-    """The fastest backend for ``device``, unless ``PCINTERP_BACKEND`` names one."""
-    if forced := os.environ.get("PCINTERP_BACKEND"):
-        require_choice("PCINTERP_BACKEND", forced, _BACKENDS)
-        return forced
-    if device.type == "cpu":
-        return "numba"
-    return "triton" if device.type == "cuda" and _triton_runs_on(device) else "torch"
+    """The fastest backend that works for ``device``, unless ``PCINTERP_BACKEND`` names one."""
+    if name := os.environ.get("PCINTERP_BACKEND"):
+        require_choice("PCINTERP_BACKEND", name, _BACKENDS)
+    elif device.type == "cpu":
+        name = "numba"
+    else:
+        name = "triton" if device.type == "cuda" and _triton_runs_on(device) else "torch"
+    if name not in broken:
+        try:
+            _module(name)
+        except Exception as error:
+            give_up(name, error)
+    return "torch" if name in broken else name
 
 
 @cache
@@ -33,6 +41,10 @@ def _triton_runs_on(device: torch.device) -> bool:
     )
 
 
+def _module(name: str) -> Ops:
+    return plain if name == "torch" else import_module(f"pcinterp.ops.{_BACKENDS[name]}")
+
+
 def backend(device: torch.device, name: str | None = None) -> Ops:
     """Every op of :mod:`pcinterp.ops.plain`, for tensors on ``device``; by default the fastest."""
-    return import_module(f"pcinterp.ops.{_BACKENDS[name or backend_name(device)]}")
+    return _module(name or backend_name(device))

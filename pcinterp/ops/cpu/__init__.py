@@ -10,6 +10,7 @@ from pcinterp.ops.cpu.launch import (
     linear,
     linear_pool,
     nearest,
+    pair_weights,
     transform,
     walk_nearest,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "linear",
     "linear_pool",
     "nearest",
+    "pair_weights",
     "transform",
     "walk_nearest",
 ]

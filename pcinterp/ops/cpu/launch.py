@@ -1,12 +1,14 @@
 """Gives the numba kernels their arrays and scratch. Each call uses one core and releases the GIL."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pcinterp.ops import plain
 from pcinterp.ops.affine import Affine
 from pcinterp.ops.cpu import neighbours as search
 from pcinterp.ops.cpu import products
@@ -89,13 +91,20 @@ def group_max(
     return torch.from_numpy(out)
 
 
-def group_mix(source: Tensor, centre: Tensor, neighbours: Tensor, mix: Tensor, second: Affine, third: Affine) -> Tensor:
+def group_mix(
+    points: Tensor, centres: Tensor, terms: Tensor | None, neighbours: Tensor, mix: Tensor, *layers: Affine
+) -> Tensor:
+    first, second, third = layers
+    source, centre = plain.pair_terms(points, centres, terms, first, linear)
     queries, k, weightings = mix.shape
     scratch = _empty(k, source.shape[1]), _empty(k, second.width), _empty(1, k, LANES), np.zeros((1, LANES), "f4")
     out = _empty(queries, weightings, third.width)
     inputs = _group_inputs(source, centre, neighbours)
     products.group_mix(*inputs, mix.mT.contiguous().numpy(), *_layer(second), *_layer(third), *scratch, out)
     return torch.from_numpy(out).flatten(1)
+
+
+pair_weights = partial(plain.pair_weights, product=linear)
 
 
 def nearest(x: Tensor, rows: Rows, query_rows: Tensor, queries: Rows, k: int) -> Tensor:

@@ -14,11 +14,13 @@ from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 from numba.extending import models, overload, register_model
 
+from pcinterp.compiling import with_numba
+
 # Eight accumulators of this width fill half of the vector registers, with AVX-512, AVX2 and NEON alike.
 LANES = 32 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
 
 intrinsic: Any = numba.extending.intrinsic
-_jit: Any = partial(numba.njit, nogil=True, error_model="numpy", _nrt=False)
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 _FLOAT, _INT, _BIT = ir.FloatType(), ir.IntType(32), ir.IntType(1)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
@@ -42,10 +44,10 @@ class _VectorModel(models.PrimitiveModel):
 
 def kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
     """Compile once for all shapes, keep the result on disk, and release the GIL. Kernels allocate nothing."""
-    return _jit(signature, cache=True)
+    return partial(with_numba, signature=signature, **_OPTIONS)
 
 
-helper = _jit(forceinline=True)
+helper: Any = numba.njit(forceinline=True, **_OPTIONS)
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
