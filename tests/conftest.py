@@ -24,6 +24,24 @@ def pytest_runtest_setup(item):
         pytest.skip("there is no CUDA device")
 
 
+@pytest.fixture(scope="session")
+def interpreter():
+    """Triton's interpreter patches its whole language anew at every call within a kernel. Once a launch will do."""
+    module = pytest.importorskip("triton.runtime.interpreter")
+    patch_language, launch, patched = module._patch_lang, module.GridExecutor.__call__, set()
+
+    def call_within_a_kernel(function, *arguments, **named):
+        if function.fn.__module__ not in patched:
+            patched.add(function.fn.__module__)
+            patch_language(function.fn)
+        return function.rewrite()(*arguments, **named)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module.InterpretedFunction, "__call__", call_within_a_kernel)
+        patch.setattr(module.GridExecutor, "__call__", lambda *all, **named: patched.clear() or launch(*all, **named))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

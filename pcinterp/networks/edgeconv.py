@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pcinterp.networks.layers import POOLINGS, Backbone, Layer, head, pointwise, pooled, staged, take
 from pcinterp.networks.staged import folding
 from pcinterp.networks.staged.stages import Groups, Input, Stage
-from pcinterp.ops import Rows, backend
+from pcinterp.ops import Rows, searching
 
 _BAG_MAXIMUM = 2  # torch's number for the mode "max"
 
@@ -85,7 +85,7 @@ class DGCNN(Backbone):
             if self.dynamic or not outputs:
                 space = x.detach().float().flatten(0, 1) if self.dynamic else rows.points
                 with torch.autocast(x.device.type, enabled=False):
-                    neighbours = backend(x.device).nearest(space, rows, rows.index, rows, min(self.k, rows.slots))
+                    neighbours = searching.nearest(space, rows, rows.index, rows, min(self.k, rows.slots))
             x = layer(x, neighbours.view(*points.shape[:2], -1))
             outputs.append(x)
         return self.head(pooled([self.embed], torch.cat(outputs, -1), self.pooling))

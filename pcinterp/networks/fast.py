@@ -55,6 +55,14 @@ class Packed:
         return self.rows.points if self.poses.shape[2] == 3 else self.poses.flatten(0, 1).index_select(0, self.source)
 
 
+@dataclass(frozen=True)
+class Outlook:
+    """What the host knows of the work that some poses are prepared for."""
+
+    sizes: Tensor  # (n,) points in each region, on the host
+    brief: bool = False  # whether each pose meets only a few coalitions
+
+
 class FastPath(ABC):
     """A snapshot of a network in eval mode that gives its logits from packed clouds, from any thread.
 
@@ -78,10 +86,15 @@ class FastPath(ABC):
 
     bytes_per_row: int = 16_384  # peak working memory, which sizes the chunks on a GPU
     needs_rows: bool = True  # False if ``logits`` never reads the packed rows, so that chunks can be far larger
+    minds_brevity: bool = False  # True if ``prepare_for`` does less for an outlook that is ``brief``
 
     def prepare(self, poses: Tensor, regions: Tensor) -> Any:
         """Work shared by all coalitions. ``poses`` is (P, N + 1, C); entry N is where absent points go."""
         return None
+
+    def prepare_for(self, poses: Tensor, regions: Tensor, outlook: Outlook) -> Any:
+        """What is really called. Override it in place of :meth:`prepare` to use the ``outlook``."""
+        return self.prepare(poses, regions)
 
     @abstractmethod
     def logits(self, prepared: Any, batch: Packed) -> Tensor:

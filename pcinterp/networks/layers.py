@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from pcinterp.networks.fast import FastPath
 from pcinterp.networks.staged import StagedPath, folding
 from pcinterp.networks.staged.stages import Input, Level, Pooling, Stage
-from pcinterp.ops import Ops, Rows, backend
+from pcinterp.ops import Ops, Rows, searching
 
 POOLINGS: dict[str, tuple[Pooling, ...]] = {"max": ("max",), "mean": ("mean",), "both": ("max", "mean")}
 
@@ -34,7 +34,7 @@ def take(x: Tensor, rows: Tensor) -> Tensor:
 def sample_centres(points: Tensor, count: int) -> tuple[Rows, Tensor, Tensor]:
     """The batch as rows, its (B, count) farthest-point picks among them, and the picked points."""
     rows = Rows.dense(points)
-    picks = backend(points.device).farthest(rows, count)
+    picks = searching.farthest(rows, count)
     return rows, picks, take(points, picks)
 
 

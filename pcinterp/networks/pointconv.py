@@ -4,23 +4,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pcinterp.errors import InputError
-from pcinterp.networks.fast import FastPath, Packed
+from pcinterp.networks.fast import FastPath, Outlook, Packed
 from pcinterp.networks.layers import Backbone, Layer, folded, head, sample_centres, stack, take
-from pcinterp.networks.sorted_lists import nearest_in_space, sort_neighbours
-from pcinterp.ops import Affine, Ops, Rows, backend
-from pcinterp.ops.affine import affine
-from pcinterp.ops.plain import dense_density
+from pcinterp.networks.sorted_lists import nearest_in_space, sort_if_worthwhile
+from pcinterp.ops import Affine, Ops, Rows, searching
+from pcinterp.ops.affine import NARROW, affine
+from pcinterp.ops.plain import dense_density, relative_sparsity
 from pcinterp.ops.rows import subsample
 
 WEIGHTINGS = 16
-
-
-def _relative_sparsity(density: Tensor) -> Tensor:
-    """Inverse density over its maximum in each group (..., K), as (..., K, 1)."""
-    return (density.amin(-1, keepdim=True) / density)[..., None]
 
 
 class ConvLevel(nn.Module):
@@ -37,10 +33,11 @@ class ConvLevel(nn.Module):
         self.output = Layer(WEIGHTINGS * widths[-1], widths[-1])
 
     def forward(self, points: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
-        ops = backend(points.device)
         if self.centres:
             rows, picks, centres = sample_centres(points, self.centres)
-            members = ops.nearest(rows.points, rows, picks.flatten(), Rows.dense(centres), min(self.k, rows.slots))
+            members = searching.nearest(
+                rows.points, rows, picks.flatten(), Rows.dense(centres), min(self.k, rows.slots)
+            )
             members = members.view(*picks.shape, -1)
         else:
             rows, centres = Rows.dense(points), points.mean(1, keepdim=True)
@@ -48,10 +45,10 @@ class ConvLevel(nn.Module):
         if points.requires_grad:
             density = dense_density(points, torch.full_like(points[..., 0], 1 / rows.slots), self.bandwidth).flatten()
         else:
-            density = ops.density(rows, self.bandwidth).to(points.dtype)
+            density = searching.density(rows, self.bandwidth).to(points.dtype)
         x = self.layers[0].grouped(points, features, centres, members)
         mix = self.weight_net(take(points, members) - centres[:, :, None])
-        mix = mix * self.density_net(_relative_sparsity(density[members]))
+        mix = mix * self.density_net(relative_sparsity(density[members]))
         return centres, self.output((mix.mT @ self.layers[2](self.layers[1](x))).flatten(2))
 
     def extra_repr(self) -> str:
@@ -96,65 +93,59 @@ def _run(ops: Ops, x: Tensor, layers: Iterable[Affine]) -> Tensor:
     return x
 
 
-class _FoldedGroup:
-    """A group's three layers, with the first split into a term of the neighbour and a term of the centre."""
-
-    def __init__(self, layers: nn.Sequential, dtype: torch.dtype) -> None:
-        first = _fold(layers, torch.float32)[0]
-        self.position = Affine(first.weight[:3], torch.zeros_like(first.bias))
-        self.features = Affine(first.weight[3:].to(dtype), first.bias)
-        self.rest = _fold(layers, dtype)[1:]
-
-    def terms(self, ops: Ops, points: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Each point's term as a neighbour and as a centre."""
-        position = ops.linear(points, self.position)
-        return position + (self.features.bias if features is None else ops.linear(features, self.features)), position
-
-
 class _FoldedLevel:
     def __init__(self, level: ConvLevel, ops: Ops, dtype: torch.dtype) -> None:
-        self.ops, self.bandwidth, self.centres, self.k = ops, level.bandwidth, level.centres, level.k
-        self.group, self.output = _FoldedGroup(level.layers, dtype), _fold([level.output], dtype)
-        self.density_net, self.weight_net = (
-            _fold(level.density_net, torch.float32),
-            _fold(level.weight_net, torch.float32),
-        )
+        self.ops, self.dtype = ops, dtype
+        self.bandwidth, self.centres, self.k = level.bandwidth, level.centres, level.k
+        self.rest, self.output = _fold(level.layers[1:], dtype), _fold([level.output], dtype)
+        self.density_net, self.weight_net = (_fold(net, torch.float32) for net in (level.density_net, level.weight_net))
+        ((weight, bias, slope),) = folded(level.layers[:1])
+        if self.centres:  # the first layer's part for the features is the same in every group
+            self.first = affine(weight[:3], bias, slope, torch.float32)
+            self.of_features = affine(weight[3:], torch.zeros_like(bias), 1.0, dtype)
+        else:  # rows of whole vectors are read faster
+            self.first = affine(F.pad(weight, (0, 0, 0, -len(weight) % NARROW * (len(weight) > 3))), bias, slope, dtype)
 
     def mix(self, rows: Rows, centres: Tensor, members: Tensor) -> Tensor:
         """(Q, K, weightings) for the groups ``members`` (Q, K)."""
-        flat = members.flatten()
-        sparsity = _relative_sparsity(self.ops.density(rows, self.bandwidth).index_select(0, flat).view(members.shape))
-        offsets = rows.points.index_select(0, flat).view(*members.shape, 3).sub_(centres[:, None])
-        mix = _run(self.ops, offsets.flatten(0, 1), self.weight_net)
-        return mix.mul_(_run(self.ops, sparsity.flatten(0, 1), self.density_net)).view(*members.shape, -1)
+        density = self.ops.density(rows, self.bandwidth)
+        return self.ops.pair_weights(
+            rows.points, density, centres, members, self.weight_net, self.density_net, self.dtype
+        )
 
-    def local(self, rows: Rows, features: Tensor | None, picked: Tensor, members: Tensor) -> Tensor:
-        source, centre = self.group.terms(self.ops, rows.points, features)
-        mix = self.mix(rows, rows.points[picked], members)
-        sums = self.ops.group_mix(source, centre.index_select(0, picked), members, mix, *self.group.rest)
+    def local(self, rows: Rows, features: Tensor | None, centres: Tensor, members: Tensor) -> Tensor:
+        terms = None if features is None else self.ops.linear(features, self.of_features)
+        mix = self.mix(rows, centres, members)
+        sums = self.ops.group_mix(rows.points, centres, terms, members, mix, self.first, *self.rest)
         return _run(self.ops, sums, self.output)
 
     def whole(self, rows: Rows, features: Tensor | None) -> Tensor:
         """With one centre a cloud, pairs are rows, so the layers need no grouping."""
         centres = rows.points[rows.row_of].mean(1)
-        source, _ = self.group.terms(self.ops, rows.points - centres[rows.owner], features)
-        x = _run(self.ops, source.relu_(), self.group.rest)
-        x = x.index_select(0, rows.row_of.flatten()).view(*rows.row_of.shape, -1)
-        return _run(self.ops, (self.mix(rows, centres, rows.row_of).mT.to(x.dtype) @ x).flatten(1), self.output)
+        x = rows.points - centres[rows.owner]
+        if features is not None:
+            padding = features.new_zeros(len(x), len(self.first.weight) - 3 - features.shape[1])
+            x = torch.cat([x.to(features.dtype), features, padding], 1)
+        x = _run(self.ops, x, [self.first, *self.rest])
+        if len(x) < rows.row_of.numel():
+            x = x.index_select(0, rows.row_of.flatten())
+        sums = self.mix(rows, centres, rows.row_of).mT.to(x.dtype) @ x.unflatten(0, rows.row_of.shape)
+        return _run(self.ops, sums.flatten(1), self.output)
 
 
 class _CollapsedPointConv(FastPath):
-    bytes_per_row = 30_000
+    bytes_per_row = 16_000
+    minds_brevity = True
 
     def __init__(self, network: PointConv, ops: Ops, dtype: torch.dtype) -> None:
         self.ops = ops
         *self.levels, self.last = (_FoldedLevel(level, ops, dtype) for level in network.levels)
         self.head = _fold(network.head, torch.float32)
 
-    def prepare(self, poses: Tensor, regions: Tensor) -> Tensor | None:
+    def prepare_for(self, poses: Tensor, regions: Tensor, outlook: Outlook) -> Tensor | None:
         if poses.shape[2] != 3:
             raise InputError(f"this network takes 3 channels a point, got {poses.shape[2]}")
-        return sort_neighbours(poses)
+        return sort_if_worthwhile(poses, regions, outlook)
 
     def logits(self, prepared: Tensor | None, batch: Packed) -> Tensor:
         ops, rows, features = self.ops, batch.rows, None
@@ -165,5 +156,5 @@ class _CollapsedPointConv(FastPath):
                 members = nearest_in_space(ops, prepared, batch, picked, centres, k)
             else:
                 members = ops.nearest(rows.points, rows, picked, centres, k)
-            rows, features = centres, level.local(rows, features, picked, members)
+            rows, features = centres, level.local(rows, features, centres.points, members)
         return _run(ops, self.last.whole(rows, features), self.head)

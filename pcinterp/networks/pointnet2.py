@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from pcinterp.networks.layers import POOLINGS, Backbone, head, pooled, sample_centres, stack, staged
 from pcinterp.networks.staged import folding
 from pcinterp.networks.staged.stages import FarthestSample, Groups, Input, Level, Stage
-from pcinterp.ops import Rows, backend
+from pcinterp.ops import Rows, searching
 
 
 class BallLevel(nn.Module):
@@ -33,7 +33,7 @@ class BallLevel(nn.Module):
         rows, picks, centres = sample_centres(points, self.centres)
         outputs = []
         for (radius, k), layers in zip(self.balls, self.scales, strict=True):
-            members, _ = backend(points.device).ball(rows, Rows.dense(centres), radius, min(k, rows.slots))
+            members = searching.ball(rows, Rows.dense(centres), radius, min(k, rows.slots))
             x = layers[0].grouped(points, features, centres, members.view(*picks.shape, -1))
             outputs.append(pooled(layers[1:], x))
         return centres, torch.cat(outputs, -1)

@@ -3,17 +3,20 @@
 import torch
 from torch import Tensor
 
-from pcinterp.networks.fast import Packed
+from pcinterp.networks.fast import Outlook, Packed
 from pcinterp.ops import Ops, Rows
 from pcinterp.ops.plain import squared_distances
 
 _MOST_POINTS = 2048  # the lists grow with the square of this
 
 
-def sort_neighbours(poses: Tensor) -> Tensor | None:
-    """(P·(N + 1), N + 1) every point's neighbours, nearest first; None where searching afresh costs less."""
-    if poses.shape[1] > _MOST_POINTS + 1:
-        return None
+def sort_if_worthwhile(poses: Tensor, regions: Tensor, outlook: Outlook) -> Tensor | None:
+    """None where searching afresh costs less."""
+    return None if outlook.brief or len(regions) > _MOST_POINTS else sort_neighbours(poses)
+
+
+def sort_neighbours(poses: Tensor) -> Tensor:
+    """(P·(N + 1), N + 1) every point's neighbours, nearest first."""
     groups = poses[..., :3].split(1 if poses.device.type == "cpu" else 8)
     return torch.cat([_rank(squared_distances(group, group).flatten(0, 1)) for group in groups])
 

@@ -19,7 +19,7 @@ class Affine:
     weight: Tensor
     bias: Tensor
     slope: float = 1.0
-    layouts: dict[str, Any] = field(default_factory=dict, repr=False)  # a backend's own arrangement of the weights
+    layouts: dict[Any, Any] = field(default_factory=dict, repr=False)  # a backend's own arrangement of the weights
 
     @property
     def width(self) -> int:

@@ -1,7 +1,9 @@
 """What every backend offers."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
+import torch
 from torch import Tensor
 
 from pcinterp.ops.affine import Affine
@@ -32,7 +34,18 @@ class Ops(Protocol):
     ) -> Tensor: ...
 
     def group_mix(
-        self, source: Tensor, centre: Tensor, neighbours: Tensor, mix: Tensor, second: Affine, third: Affine
+        self, points: Tensor, centres: Tensor, terms: Tensor | None, neighbours: Tensor, mix: Tensor, *layers: Affine
+    ) -> Tensor: ...
+
+    def pair_weights(
+        self,
+        points: Tensor,
+        density: Tensor,
+        centres: Tensor,
+        neighbours: Tensor,
+        of_offset: Sequence[Affine],
+        of_sparsity: Sequence[Affine],
+        dtype: torch.dtype,
     ) -> Tensor: ...
 
     def nearest(self, x: Tensor, rows: Rows, query_rows: Tensor, queries: Rows, k: int) -> Tensor: ...

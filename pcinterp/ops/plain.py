@@ -1,6 +1,10 @@
-"""The definition of every op, in plain torch. Tests hold the kernels to these; other devices run them."""
+"""The definition of every op, in plain torch. Tests hold the kernels to these; other devices run them.
 
-from collections.abc import Iterator
+A product that overflows float16 gives NaN, and every op passes NaN on, so an overflow in any row reaches the logits.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
@@ -10,11 +14,16 @@ from pcinterp.ops.affine import Affine
 from pcinterp.ops.rows import Rows
 
 _DISTANCES_AT_ONCE = 2**24
+_FAR = torch.finfo(torch.float32).max
+
+
+def _overflow_as_nan(y: Tensor) -> Tensor:
+    return y.nan_to_num_(torch.nan, torch.nan, torch.nan) if y.dtype == torch.float16 else y
 
 
 def linear(x: Tensor, layer: Affine) -> Tensor:
     """(R, inputs) -> (R, outputs)."""
-    y = F.linear(x.to(layer.weight.dtype), layer.weight.T, layer.bias.to(layer.weight.dtype))
+    y = _overflow_as_nan(F.linear(x.to(layer.weight.dtype), layer.weight.T, layer.bias.to(layer.weight.dtype)))
     return y if layer.slope == 1 else F.leaky_relu_(y, layer.slope)
 
 
@@ -30,13 +39,14 @@ def linear_pool(x: Tensor, layer: Affine, rows: Rows, with_mean: bool = False) -
 
 
 def transform(x: Tensor, matrices: Tensor, rows: Rows) -> Tensor:
-    """Multiply each cloud's rows (R, d) by its own matrix (B, d, e), on the right."""
-    return (x[rows.padding[0]] @ matrices.to(x.dtype))[rows.owner, rows.position]
+    """Multiply each cloud's rows (R, d) by its own matrix (B, d, e), on the right and in its precision."""
+    return _overflow_as_nan((x.to(matrices.dtype)[rows.padding[0]] @ matrices)[rows.owner, rows.position])
 
 
 def gather_max(a: Tensor, b: Tensor, neighbours: Tensor, slope: float, out: Tensor) -> None:
     """``out[i] = leaky_relu(max_j a[neighbours[i, j]] + b[i])``."""
-    out.copy_(F.leaky_relu(F.embedding_bag(neighbours, a.contiguous(), mode="max") + b, slope))
+    a = a.nan_to_num(torch.inf, torch.inf, -torch.inf).contiguous()  # the bag's maximum would drop NaN
+    _overflow_as_nan(out.copy_(F.leaky_relu(F.embedding_bag(neighbours, a, mode="max") + b, slope)))
 
 
 def _group_features(source: Tensor, centre: Tensor, neighbours: Tensor, *layers: Affine, slope: float = 0.0) -> Tensor:
@@ -56,10 +66,51 @@ def group_max(
     return _group_features(source, centre, neighbours, *layers, slope=slope).amax(1)
 
 
-def group_mix(source: Tensor, centre: Tensor, neighbours: Tensor, mix: Tensor, second: Affine, third: Affine) -> Tensor:
-    """(Q, M·C) sums of the same features under each of the M weightings ``mix`` (Q, K, M), C varying fastest."""
-    features = _group_features(source, centre, neighbours, second, third)
-    return (mix.mT.to(features.dtype) @ features).flatten(1)
+def pair_terms(
+    points: Tensor, centres: Tensor, terms: Tensor | None, first: Affine, product: Callable[[Tensor, Affine], Tensor]
+) -> tuple[Tensor, Tensor]:
+    """The first layer of :func:`group_mix`, before its activation, as a neighbour's term less a centre's."""
+    if "parts" not in first.layouts:
+        first.layouts["parts"] = Affine(first.weight, first.bias), Affine(first.weight, torch.zeros_like(first.bias))
+    source, centre = map(product, (points, centres), first.layouts["parts"])
+    return source if terms is None else source.add_(terms), centre
+
+
+def group_mix(
+    points: Tensor, centres: Tensor, terms: Tensor | None, neighbours: Tensor, mix: Tensor, *layers: Affine
+) -> Tensor:
+    """(Q, M·C) sums of each group's features under each of the M weightings ``mix`` (Q, K, M), C varying fastest.
+
+    They come from three ``layers``. The first takes a neighbour's offset from its centre, and adds the neighbour's
+    ``terms`` before a ReLU.
+    """
+    features = _group_features(*pair_terms(points, centres, terms, layers[0], linear), neighbours, *layers[1:])
+    return _overflow_as_nan(mix.mT.to(features.dtype) @ features).flatten(1)
+
+
+def relative_sparsity(density: Tensor) -> Tensor:
+    """Inverse density over its maximum in each group (..., K), as (..., K, 1)."""
+    return (density.amin(-1, keepdim=True) / density)[..., None]
+
+
+def pair_weights(
+    points: Tensor,
+    density: Tensor,
+    centres: Tensor,
+    neighbours: Tensor,
+    of_offset: Sequence[Affine],
+    of_sparsity: Sequence[Affine],
+    dtype: torch.dtype,
+    product: Callable[[Tensor, Affine], Tensor] = linear,
+) -> Tensor:
+    """(Q, K, M) PointConv's weightings in ``dtype``: layers on each neighbour's offset from its centre, times layers
+    with one output on its relative sparsity. ``points`` is (R, 3), ``density`` (R,) and ``centres`` (Q, 3).
+    """
+    flat = neighbours.flatten()
+    sparsity = relative_sparsity(density.index_select(0, flat).view(neighbours.shape))
+    offsets = points.index_select(0, flat).view(*neighbours.shape, 3).sub_(centres[:, None])
+    mix = reduce(product, of_offset, offsets.flatten(0, 1)).mul_(reduce(product, of_sparsity, sparsity.flatten(0, 1)))
+    return mix.view(*neighbours.shape, -1).to(dtype)
 
 
 def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
@@ -94,7 +145,8 @@ def nearest(x: Tensor, rows: Rows, query_rows: Tensor, queries: Rows, k: int) ->
     x = x.float()
     index, real = rows.padding
     blocks = distance_blocks(x[query_rows[queries.padding[0]]], x[index])
-    closest = torch.cat([_smallest(d.masked_fill_(~real[:, None], torch.inf), min(k, rows.longest)) for d in blocks], 1)
+    blocks = (d.nan_to_num_(_FAR, _FAR).masked_fill_(~real[:, None], torch.inf) for d in blocks)  # stays in bounds
+    closest = torch.cat([_smallest(d, min(k, rows.longest)) for d in blocks], 1)
     closest = closest[queries.owner, queries.position]
     found = index[queries.owner[:, None], closest]
     filled = (rows.weight[found] * real[queries.owner[:, None], closest]).cumsum(1)
@@ -146,7 +198,7 @@ def ball_slots(centres: Tensor, points: Tensor, radius: float, k: int) -> Tensor
     numbers = torch.arange(slots, dtype=torch.int32, device=points.device)
     inside = (torch.where(d <= radius**2, numbers, slots) for d in distance_blocks(centres, points))
     lowest = torch.cat([block.topk(k, largest=False).values for block in inside], 1)
-    return torch.where(lowest < slots, lowest, lowest[..., :1]).long()
+    return torch.where(lowest < slots, lowest, lowest[..., :1] % slots).long()  # a ball around NaN is empty
 
 
 def ball(rows: Rows, centres: Rows, radius: float, k: int) -> tuple[Tensor, Tensor]:

@@ -56,6 +56,11 @@ class Rows:
         return self.index - self.offsets[self.owner]
 
     @cached_property
+    def heaviest(self) -> Tensor:
+        """(B,) the row of each cloud that holds the most slots. No other holds more than one."""
+        return self.row_of.gather(1, self.leads.byte().argmin(1, keepdim=True))[:, 0]
+
+    @cached_property
     def padding(self) -> tuple[Tensor, Tensor]:
         """(B, longest) rows of each cloud, filled up with its first, and which of them are real."""
         index = self.offsets[:-1, None] + torch.arange(self.longest, dtype=torch.int32, device=self.owner.device)
@@ -72,7 +77,7 @@ def collapse(leads: Tensor, follows: Tensor, lengths: Tensor, dense: Tensor) -> 
     running = leads.flatten().cumsum(0, dtype=torch.int32).view(clouds, slots)
     row_of = torch.where(leads, running, running.gather(1, follows[:, None])) - 1
     offsets = torch.cat([running.new_zeros(1), running[:, -1]])
-    places = torch.nonzero_static(leads, size=int(lengths.sum())) if leads.is_cuda else leads.nonzero()
+    places = leads.nonzero() if leads.is_cpu or leads.is_mps else torch.nonzero_static(leads, size=int(lengths.sum()))
     owner, slot = places.unbind(1)
     repeats = slots - offsets.diff()
     weight = 1 + repeats[owner] * (slot == follows[owner])
@@ -91,6 +96,8 @@ def subsample(rows: Rows, picks: Tensor) -> tuple[Rows, Tensor]:
 def keep_slots(rows: Rows, slots: Tensor) -> tuple[Rows, Tensor]:
     """The clouds made of the same ``slots`` (count,) of each, and the row each of their rows came from."""
     picks = rows.row_of[:, slots]
+    if not picks.is_cpu:  # counting the distinct rows would wait for the device
+        return Rows.dense(rows.points[picks]), picks.flatten()
     shared = rows.weight[picks] > 1
     first = shared.byte().argmax(1)
     leads = (~shared).scatter(1, first[:, None], True)

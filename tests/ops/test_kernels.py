@@ -1,5 +1,6 @@
 """Holds each numba and Triton kernel to its plain torch definition."""
 
+from functools import reduce
 from importlib import import_module
 from itertools import pairwise
 
@@ -21,7 +22,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 @pytest.fixture(params=["cpu", "cuda"], ids=["numba", "triton"])
 def ops(request):
     if request.param == "cuda":
-        pytest.importorskip("triton")
+        request.getfixturevalue("interpreter")
     return import_module(f"pcinterp.ops.{request.param}")
 
 
@@ -95,11 +96,13 @@ def test_groups(ops, k, widths):
     source, centre, mix = (torch.randn(shape).to(device) for shape in ((40, widths[0]), (19, widths[0]), (19, k, 16)))
     neighbours, counts = torch.randint(40, (19, k)).int().to(device), torch.randint(1, k + 1, (19,)).int().to(device)
     layers = layer(*widths[:2], device=device), layer(*widths[1:], device=device)
-    close(
-        ops.group_mix(source, centre, neighbours, mix, *layers),
-        plain.group_mix(source, centre, neighbours, mix, *layers),
-        1e-4,
-    )
+    points, first = torch.randn(40, 3).to(device), layer(3, widths[0], device=device)
+    for terms in (source, None):
+        hidden = ((points[neighbours] - points[:19, None]) @ first.weight + first.bias).flatten(0, 1)
+        hidden = (hidden if terms is None else hidden + terms[neighbours.flatten()]).relu()
+        expected = (mix.mT @ plain.linear(plain.linear(hidden, layers[0]), layers[1]).view(19, k, -1)).flatten(1)
+        for backend in (ops, plain):
+            close(backend.group_mix(points, points[:19], terms, neighbours, mix, first, *layers), expected, 1e-4)
     neighbours = torch.where(torch.arange(k, device=device) < counts[:, None], neighbours, neighbours[:, :1])
     close(
         ops.group_max(source, centre, neighbours, counts, *layers),
@@ -114,6 +117,18 @@ def test_groups_of_any_depth_and_slope(ops, widths):
     groups = torch.randint(40, (19, 11)).int().to(device), torch.full((19,), 11).int().to(device)
     layers = [layer(*sizes, 0.1, device) for sizes in pairwise(widths)]
     close(*(backend.group_max(source, centre, *groups, *layers, slope=0.3) for backend in (ops, plain)))
+
+
+@pytest.mark.parametrize(("k", "hidden"), [(5, 8), (70, 16), (5, 20)])
+def test_pair_weights(ops, k, hidden):
+    device = device_of(ops)
+    points, density = torch.randn(40, 3).to(device), torch.rand(40).to(device) + 0.1
+    members = torch.randint(40, (11, k)).int().to(device)
+    nets = [[layer(*sizes, 0.1, device) for sizes in pairwise(own)] for own in ((3, hidden, 12), (1, 16, hidden, 1))]
+    sparsity = density[members].amin(1, keepdim=True) / density[members]
+    factors = (points[members] - points[:11, None]).flatten(0, 1), sparsity.view(-1, 1)
+    expected = torch.mul(*(reduce(plain.linear, net, x) for net, x in zip(nets, factors, strict=True)))
+    close(ops.pair_weights(points, density, points[:11], members, *nets, torch.float32).flatten(0, 1), expected)
 
 
 @pytest.mark.parametrize("slot", [0, 1, 69])
@@ -135,8 +150,7 @@ def test_keeping_fixed_slots_is_indexing_the_dense_cloud():
     assert torch.equal(kept.points, rows.points[origins]) and kept.lengths[0] == 1
 
 
-def test_triton_products_in_half_precision():
-    pytest.importorskip("triton")
+def test_triton_products_in_half_precision(interpreter):
     ops, rows = import_module("pcinterp.ops.cuda"), make_batch(device=DEVICE)[1].rows
     x = torch.randn(len(rows.points), 32).to(DEVICE)
     second, third = (layer(*sizes, device=DEVICE, dtype=torch.float16) for sizes in ((32, 48), (48, 130)))
@@ -145,7 +159,8 @@ def test_triton_products_in_half_precision():
         plain.linear_pool(plain.linear(x, second), third, rows, True),
         5e-3,
     )
-    groups = x, x[:9], torch.randint(40, (9, 6)).int().to(DEVICE), torch.rand(9, 6, 16).to(DEVICE), second, third
+    members, mix = torch.randint(40, (9, 6)).int().to(DEVICE), torch.rand(9, 6, 16).to(DEVICE)
+    groups = rows.points, rows.points[:9], x.half(), members, mix, layer(3, 32, device=DEVICE), second, third
     close(ops.group_mix(*groups), plain.group_mix(*groups), 1e-2)
 
 
@@ -178,30 +193,50 @@ def test_nearest_equals_a_search_of_the_dense_cloud(size, k, seed):
     close((found - rows.points[:, None]).norm(dim=-1).sort().values, everything.topk(k, largest=False).values, 1e-6)
 
 
-def test_searches_stay_in_bounds_on_nan():
-    rows = make_batch()[1].rows
-    for width in (3, 8):
-        found = cpu.nearest(torch.full((len(rows.points), width), torch.nan), rows, rows.index, rows, 5)
-        assert torch.equal(rows.owner[found], rows.owner[:, None].expand(-1, 5))
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+@pytest.mark.parametrize("width", [3, 8])
+def test_searches_stay_in_bounds_on_what_is_not_finite(ops, width, bad):
+    rows = make_batch(20, device_of(ops))[1].rows
+    centres, picked = subsample(rows, plain.farthest(rows, 2))
+    for step in (1, 3):
+        x = torch.randn(len(rows.points), width).to(picked.device)
+        x[::step] = bad
+        for backend in (ops, plain):
+            found = backend.nearest(x, rows, picked, centres, 5)
+            assert torch.equal(rows.owner[found], centres.owner[:, None].expand(-1, 5))
 
 
-def test_numba_kernels_on_a_cpu_with_narrow_vectors(tmp_path):
-    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+@pytest.mark.parametrize("choice", [1, 2, 3])
+def test_every_tile_that_tuning_may_choose(choice, monkeypatch, interpreter):
+    ops, tiled = import_module("pcinterp.ops.cuda"), import_module("pcinterp.ops.cuda.tiling").Tiled
+    launch = tiled.launch
+
+    def with_that_tile(own, *arguments):
+        return launch(tiled(own.kernel, [own.tiles[choice % len(own.tiles)]], **own.sizes), *arguments)
+
+    monkeypatch.setattr(tiled, "launch", with_that_tile)
+    rows = make_batch(150, DEVICE)[1].rows
+    x = torch.randn(len(rows.points), 40).to(DEVICE)
+    for dtype, tolerance in ((torch.float16, 1e-2), (torch.float32, 1e-4)):
+        wide, matrices = layer(40, 140, 0.2, DEVICE, dtype), torch.randn(5, 40, 20).to(DEVICE, dtype) / 8
+        groups = x, x[:3], torch.randint(40, (3, 50)).int().to(DEVICE), torch.full((3,), 50).int().to(DEVICE)
+        for name, arguments in {
+            "linear": (x, wide),
+            "linear_pool": (x, wide, rows, True),
+            "transform": (x, matrices, rows),
+            "group_max": (*groups, layer(40, 20, 0, DEVICE, dtype), layer(20, 140, 0, DEVICE, dtype)),
+        }.items():
+            close(*(getattr(backend, name)(*arguments) for backend in (ops, plain)), tolerance)
+    centres, picked = subsample(rows, plain.farthest(rows, 18))
+    same_places(x, *(backend.nearest(x, rows, picked, centres, 9) for backend in (ops, plain)))
+
+
+def test_numba_kernels_on_a_cpu_with_narrow_vectors(cache):
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(cache.mkdir("numba"))}
     assert " passed" in python("-m", "pytest", "-q", __file__, "-k", "numba and not narrow", env=settings)
 
 
-def test_triton_kernels_compile_for_hopper():
+def test_triton_kernels_compile_fit_and_are_tuned_once():
     pytest.importorskip("triton")
-    output = python(ROOT / "tests/ops/compile_for_hopper.py", env={"TRITON_INTERPRET": None})
-    compiled = {line.split()[0] for line in output.splitlines()}
-    assert compiled >= {
-        "multiply",
-        "multiply_pool",
-        "gather_max",
-        "group",
-        "select",
-        "walk_nearest",
-        "farthest",
-        "ball",
-        "density",
-    }
+    python(ROOT / "tests/ops/compile_for_cards.py", env={"TRITON_INTERPRET": None})

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from pcinterp.errors import InputError
-from pcinterp.networks.fast import FastPath, Packed
+from pcinterp.networks.fast import FastPath, Outlook, Packed
+from pcinterp.networks.sorted_lists import sort_if_worthwhile
 from pcinterp.networks.staged.planning import Plan
 from pcinterp.networks.staged.stages import Input, Stage
 from pcinterp.ops import Ops
@@ -33,14 +34,15 @@ class StagedPath(FastPath):
         self.ops, self.points, self.plan = ops, points, Plan(logits, ops, dtype, device)
         self.channels = next(stage.width for stage in self.plan.stages if isinstance(stage, Input))
         self.needs_rows = self.plan.floats_per_row > 0
+        self.minds_brevity = sort_if_worthwhile in self.plan.preparations
         self.bytes_per_row = _INDEX_BYTES_PER_ROW + self.plan.floats_per_row * dtype.itemsize
 
-    def prepare(self, poses: Tensor, regions: Tensor) -> list[Any]:
+    def prepare_for(self, poses: Tensor, regions: Tensor, outlook: Outlook) -> list[Any]:
         if poses.shape[2] != self.channels:
             raise InputError(f"this network takes {self.channels} channels a point, got {poses.shape[2]}")
         if self.points not in (None, len(regions)):
             raise InputError(f"this fast path was made for clouds of {self.points} points, got {len(regions)}")
-        return [preparation(poses, regions) for preparation in self.plan.preparations]
+        return [preparation(poses, regions, outlook) for preparation in self.plan.preparations]
 
     def logits(self, prepared: list[Any], batch: Packed) -> Tensor:
         return self.plan.run(batch, prepared)

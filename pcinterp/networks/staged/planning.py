@@ -10,7 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pcinterp.networks.sorted_lists import nearest_in_space, sort_neighbours
+from pcinterp.networks.fast import Outlook
+from pcinterp.networks.sorted_lists import nearest_in_space, sort_if_worthwhile
 from pcinterp.networks.staged import gathering, regional, searching
 from pcinterp.networks.staged.folding import activate, carry, combine, is_coordinates, join
 from pcinterp.networks.staged.schedule import Result, Schedule
@@ -37,7 +38,7 @@ from pcinterp.ops import Affine, Ops
 from pcinterp.ops.affine import NARROW, affine
 from pcinterp.ops.rows import keep_slots
 
-Preparation = Callable[[Tensor, Tensor], Any]  # from poses and regions
+Preparation = Callable[[Tensor, Tensor, Outlook], Any]  # from poses and regions
 _Method = TypeVar("_Method", bound=Callable[..., Result])
 
 
@@ -114,7 +115,7 @@ class Plan:
 
     @_once
     def _sorted_lists(self) -> Result:
-        return self._prepare(lambda poses, regions: sort_neighbours(poses))
+        return self._prepare(sort_if_worthwhile)
 
     @_once
     def _members(self, groups: Groups) -> Result:
@@ -152,7 +153,8 @@ class Plan:
             case Mapped():
                 return add(lambda *xs: stage.function(*(x.float() for x in xs)), *map(self.value, stage.arguments))
             case Transformed():
-                matrices = add(lambda x: x.float().unflatten(1, (-1, stage.width)), self.value(stage.matrix))
+                dtype = self._precision(stage) if stage.source.width >= NARROW else torch.float32
+                matrices = add(lambda x: x.to(dtype).unflatten(1, (-1, stage.width)), self.value(stage.matrix))
                 return add(self.ops.transform, self.value(stage.source), matrices, self._rows(stage.domain))
             case Carried(domain=Groups() as groups):
                 return add(
@@ -237,10 +239,9 @@ class Plan:
         pools = join([Pooled(None, source.width, source, kind) for kind in kinds])
         plan = Plan(pools, self.ops, torch.float32, self.device, by_region=False)
 
-        def tables(poses: Tensor, regions: Tensor) -> list[Tensor]:
-            return [
-                table.contiguous() for table in plan.run(regional.Regions.of(poses, regions), []).chunk(len(kinds), 1)
-            ]
+        def tables(poses: Tensor, regions: Tensor, outlook: Outlook) -> list[Tensor]:
+            pooled = plan.run(regional.Regions.of(poses, regions, outlook.sizes), [])
+            return [table.contiguous() for table in pooled.chunk(len(kinds), 1)]
 
         return self._prepare(tables)
 

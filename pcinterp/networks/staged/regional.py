@@ -9,6 +9,7 @@ from torch import Tensor
 from pcinterp.networks.fast import Packed
 from pcinterp.networks.staged.stages import Input, Joined, Linear, Mapped, Stage, upstream
 from pcinterp.ops import Ops, Rows
+from pcinterp.transfers import sent
 
 
 def sees_points_alone(stage: Stage) -> bool:
@@ -25,16 +26,20 @@ class Regions:
     pose: Tensor
 
     @classmethod
-    def of(cls, poses: Tensor, regions: Tensor) -> "Regions":
-        """Each "cloud" claims all N slots, so its mean is its sum over N: its part of a masked cloud's mean."""
-        owners, order = torch.cat([regions, regions.max()[None] + 1]).sort(stable=True)
-        sizes = owners.bincount().repeat(len(poses))
-        channels, owner = poses[:, order].flatten(0, 1), torch.repeat_interleave(sizes).int()
-        offsets = F.pad(sizes.cumsum(0), (1, 0)).int()
+    def of(cls, poses: Tensor, regions: Tensor, sizes: Tensor) -> "Regions":
+        """Each "cloud" claims all N slots, so its mean is its sum over N: its part of a masked cloud's mean.
+
+        The regions' ``sizes`` are on the host.
+        """
+        owners, order = F.pad(regions, (0, 1), value=len(sizes)).sort(stable=True)
+        lengths = F.pad(sizes, (0, 1), value=1).repeat(len(poses))
+        firsts = torch.arange(len(poses), device=poses.device) * (len(sizes) + 1)
+        channels, owner = poses[:, order].flatten(0, 1), (firsts[:, None] + owners).flatten().int()
+        offsets = sent(F.pad(lengths.cumsum(0), (1, 0)).int(), poses.device)
         row_of = offsets[:-1, None].expand(-1, len(regions))
         leads = (torch.arange(len(regions), device=poses.device) == 0).expand_as(row_of)
-        rows = Rows(channels[:, :3].contiguous(), torch.ones_like(owner), owner, offsets, row_of, leads, sizes.cpu())
-        return cls(rows, channels, torch.arange(len(poses)).repeat_interleave(len(sizes) // len(poses)))
+        rows = Rows(channels[:, :3].contiguous(), torch.ones_like(owner), owner, offsets, row_of, leads, lengths)
+        return cls(rows, channels, torch.arange(len(lengths), device=poses.device) // (len(sizes) + 1))
 
 
 def _lines(batch: Packed) -> Tensor:

@@ -23,9 +23,8 @@ def sample_farthest(ops: Ops, level: FarthestSample, rows: Rows, space: Tensor) 
     clouds = torch.arange(len(rows.lengths), device=space.device)
     picks = ops.farthest(_placed(rows, space), level.count, rows.row_of[clouds, starts])
     if level.each_slot_once:
-        heaviest = rows.row_of[clouds, rows.weight[rows.row_of].argmax(1)]
         distinct = torch.arange(level.count, device=space.device) < rows.offsets.diff()[:, None]
-        picks = torch.where(distinct, picks, heaviest[:, None])
+        picks = torch.where(distinct, picks, rows.heaviest[:, None])
     return subsample(rows, picks)
 
 

@@ -1,18 +1,10 @@
-"""The ops of :mod:`pcinterp.ops.plain` on Triton kernels."""
+"""The ops of :mod:`pcinterp.ops.plain` on Triton kernels.
 
-from pcinterp.ops.cuda.launch import (
-    ball,
-    density,
-    farthest,
-    gather_max,
-    group_max,
-    group_mix,
-    linear,
-    linear_pool,
-    nearest,
-    transform,
-    walk_nearest,
-)
+They are checked in Triton's interpreter and compiled for sm_80, sm_86 and sm_90, but have not yet run on a GPU.
+"""
+
+from pcinterp.ops.cuda.layers import gather_max, group_max, group_mix, linear, linear_pool, pair_weights, transform
+from pcinterp.ops.cuda.searches import ball, density, farthest, nearest, walk_nearest
 
 __all__ = [
     "ball",
@@ -24,6 +16,7 @@ __all__ = [
     "linear",
     "linear_pool",
     "nearest",
+    "pair_weights",
     "transform",
     "walk_nearest",
 ]

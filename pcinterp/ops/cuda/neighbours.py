@@ -3,6 +3,10 @@
 import triton
 import triton.language as tl
 
+from pcinterp.ops.cuda.arithmetic import dot, features
+
+_INFINITY = tl.constexpr(0x7F800000)  # its bits
+
 
 @triton.jit
 def _coordinates(points, rows, real):
@@ -17,6 +21,12 @@ def _squared(x, y, z):
 
 
 @triton.jit
+def _ordered(distances):
+    """Whole numbers that sort as the distances do. NaN counts as infinity, so that a search stays in bounds."""
+    return tl.minimum(distances.to(tl.int32, bitcast=True) & 0x7FFFFFFF, _INFINITY)
+
+
+@triton.jit
 def _write_copies(out, places, copies, rows):
     """Put each of ``rows`` into ``out`` from its place on, ``copies`` times."""
     most, copy = tl.max(copies), 0
@@ -25,31 +35,87 @@ def _write_copies(out, places, copies, rows):
         copy += 1
 
 
-@triton.jit(do_not_specialize=["first_query", "lines", "width"])
-def select(
-    distances, weight, offsets, query_offsets, out, first_query, lines, width, K: tl.constexpr, BLOCK: tl.constexpr
+@triton.jit
+def nearest_in_space(points, weight, offsets, query_rows, owner, out, K: tl.constexpr, BLOCK: tl.constexpr):
+    """One query's K nearest slots, by bisection on the bits of the threshold."""
+    query = tl.program_id(0)
+    cloud, own = tl.load(owner + query), tl.load(query_rows + query)
+    rows = tl.load(offsets + cloud) + tl.arange(0, BLOCK)
+    real = rows < tl.load(offsets + cloud + 1)
+    slots = tl.load(weight + rows, real, 0)
+    x, y, z = _coordinates(points, rows, real)
+    qx, qy, qz = tl.load(points + 3 * own), tl.load(points + 3 * own + 1), tl.load(points + 3 * own + 2)
+    bits = tl.where(real, _ordered(_squared(x - qx, y - qy, z - qz)), 0)
+    low, high = tl.full((), -1, tl.int32), tl.max(bits)
+    while high - low > 1:
+        middle = low + (high - low) // 2
+        within = tl.sum(tl.where(bits <= middle, slots, 0))
+        low = tl.where(within <= K, middle, low)
+        high = tl.where(within >= K, middle, high)
+    sure = tl.where(bits <= low, slots, 0)
+    tied = tl.where((bits > low) & (bits <= high), slots, 0)
+    spare = K - tl.sum(sure) - (tl.cumsum(tied, 0) - tied)
+    copies = sure + tl.maximum(tl.minimum(tied, spare), 0)
+    _write_copies(out + query.to(tl.int64) * K, tl.cumsum(copies, 0) - copies, copies, rows)
+
+
+@triton.jit(do_not_specialize=["slots", "most_queries"])
+def nearest_in_features(
+    x,
+    stride,
+    offsets,
+    heaviest,
+    query_rows,
+    query_offsets,
+    out,
+    slots,
+    most_queries,
+    K: tl.constexpr,
+    WIDTH: tl.constexpr,
+    PLACES: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
 ):
-    """The K nearest slots from padded ``distances`` (clouds, lines, width), by bisection on the threshold's bits."""
-    cloud, line = tl.program_id(0) // lines, tl.program_id(0) % lines
-    query = tl.load(query_offsets + cloud) + first_query + line
-    if query < tl.load(query_offsets + cloud + 1):
-        local = tl.arange(0, BLOCK)
-        rows = tl.load(offsets + cloud) + local
-        real = rows < tl.load(offsets + cloud + 1)
-        slots = tl.load(weight + rows, real, 0)
-        own = tl.load(distances + tl.program_id(0).to(tl.int64) * width + local, real, 0.0)
-        bits = tl.minimum(own.to(tl.int32, bitcast=True) & 0x7FFFFFFF, 0x7F800000)  # NaN counts as infinity
-        low, high = tl.full((), -1, tl.int32), tl.max(bits)
-        while high - low > 1:
-            middle = low + (high - low) // 2
-            within = tl.sum(tl.where(bits <= middle, slots, 0))
-            low = tl.where(within <= K, middle, low)
-            high = tl.where(within >= K, middle, high)
-        sure = tl.where(bits <= low, slots, 0)
-        tied = tl.where((bits > low) & (bits <= high), slots, 0)
-        spare = K - tl.sum(sure) - (tl.cumsum(tied, 0) - tied)
-        copies = sure + tl.maximum(tl.minimum(tied, spare), 0)
-        _write_copies(out + query.to(tl.int64) * K, tl.cumsum(copies, 0) - copies, copies, rows)
+    """ROWS queries meet their cloud COLUMNS entries at a time and keep the best K, so no distance reaches memory.
+
+    The entries are the cloud's rows, and then further copies of its heaviest. A distance's last bits, which hold only
+    the product's rounding, make way for its column or its place, so that no two keys of a query are equal.
+    """
+    LAST_BITS: tl.constexpr = (COLUMNS if COLUMNS > PLACES else PLACES) - 1
+    across = tl.cdiv(most_queries, ROWS)
+    cloud = tl.program_id(0) // across
+    first, last = tl.load(query_offsets + cloud) + tl.program_id(0) % across * ROWS, tl.load(query_offsets + cloud + 1)
+    if first < last:
+        queries, inner = first + tl.arange(0, ROWS), tl.arange(0, DEPTH)
+        columns, places = tl.arange(0, COLUMNS), tl.arange(0, PLACES)[None, :]
+        start, heavy = tl.load(offsets + cloud), tl.load(heaviest + cloud)
+        length = tl.load(offsets + cloud + 1) - start
+        asking = features(x, stride, tl.load(query_rows + tl.minimum(queries, last - 1)), inner, WIDTH)
+        origin = tl.sum(asking, 0)[None, :] / ROWS  # centring keeps rounding from reordering near ties
+        asking -= origin
+        squares = tl.sum(asking * asking, 1)[:, None]
+
+        found = tl.zeros((ROWS, PLACES), tl.int32)
+        best = found + tl.where(places < K, _INFINITY | places, -1)
+        worst = tl.max(best, 1)
+        entry, entries = 0, tl.minimum(slots, length + K - 1)
+        while entry < entries:
+            numbers = entry + columns
+            others = features(x, stride, tl.where(numbers < length, start + numbers, heavy), inner, WIDTH) - origin
+            products = dot(asking, tl.trans(others), None, tl.float32)
+            bits = _ordered(squares + tl.sum(others * others, 1)[None, :] - 2 * products)
+            keys = tl.where(numbers[None, :] < entries, bits & ~LAST_BITS | columns[None, :], _INFINITY)
+            least = tl.min(keys, 1)
+            while tl.max(worst - (least | LAST_BITS)) > 0:  # each query swaps its worst for its nearest entry left
+                leaves = best == tl.where((least | LAST_BITS) < worst, worst, -2)[:, None]
+                best = tl.where(leaves, (least & ~LAST_BITS)[:, None] | places, best)
+                found = tl.where(leaves, (entry + (least & LAST_BITS))[:, None], found)
+                keys = tl.where(keys == least[:, None], _INFINITY, keys)
+                least, worst = tl.min(keys, 1), tl.max(best, 1)
+            entry += COLUMNS
+        rows = tl.where(found < length, start + found, heavy)
+        tl.store(out + queries[:, None].to(tl.int64) * K + places, rows, (queries[:, None] < last) & (places < K))
 
 
 @triton.jit(do_not_specialize=["count", "slots"])
