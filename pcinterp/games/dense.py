@@ -1,18 +1,22 @@
 """Scores masked clouds by running any network on them whole."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from pcinterp.errors import InputError, first_line
+from pcinterp.errors import InputError, first_line, ran_out_of_memory
+from pcinterp.games.draws import Draws, Recording, Replaying
+from pcinterp.games.half_precision import in_half_precision
 from pcinterp.games.isolation import generator_states, seed_generators
 from pcinterp.games.masking import masked, with_mean
 from pcinterp.games.play import Play
 from pcinterp.networks.wrapping import Wrapped
+from pcinterp.transfers import sent
 
 # Bytes that the largest tensor of a forward pass may take: within the cache, or a share of the card.
 _CPU_BYTES = 18 * 2**20
@@ -22,10 +26,6 @@ _UNSEEN_BYTES_PER_POINT = 8192  # assumed for TorchScript, whose tensors cannot 
 
 class NetworkFailed(InputError):
     """The user's network raised an exception, which is the ``__cause__``."""
-
-
-def ran_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)  # only CUDA has a class for it
 
 
 class _LargestTensor(TorchFunctionMode):
@@ -52,7 +52,14 @@ class DenseScorer:
     most: int | None = None  # the largest batch that it may be given; 1 scores each cloud alone
     wanted: int | None = None  # the user's own size of batch
     random: bool = False  # whether it has been seen to draw random numbers
+    replays: bool = False  # whether each cloud of a batch is given the draws that it meets alone
+    half: bool = False  # whether its wide layers run in float16
+    _draws: dict[torch.Size, Draws] = field(default_factory=dict)  # by a cloud's shape
     _fitting: dict[torch.Size, int] = field(default_factory=dict)  # the batch that suits the memory, by a pose's shape
+
+    @property
+    def scripted(self) -> bool:
+        return any(isinstance(module, torch.jit.ScriptModule) for module in self.modules.modules())
 
     def reseed(self) -> None:
         seed_generators(0, self.device)
@@ -65,11 +72,14 @@ class DenseScorer:
     def together(self, clouds: Tensor) -> Tensor:
         """(B, classes) for whole clouds (B, N, C), in one batch."""
         count, batch = len(clouds), clouds.to(self.device, self.dtype, copy=True)  # a network may write to its input
-        if count < self.least:
-            batch = torch.cat([batch, batch[:1].expand(self.least - count, -1, -1)])
+        replayed = self.replays and count > 1
+        if (missing := self.least + replayed - count) > 0:  # only a larger batch shows which axis of a draw is its own
+            batch = torch.cat([batch, batch[:1].expand(missing, -1, -1)])
+        draws = self._replaying(batch) if replayed else nullcontext()
         self.reseed()
         try:
-            return self.network(batch)[:count]
+            with draws:
+                return (in_half_precision(self.network, batch) if self.half else self.network(batch))[:count]
         except InputError:
             raise
         except Exception as error:
@@ -77,6 +87,13 @@ class DenseScorer:
                 raise
             problem = f"the network failed on clouds of the shape {tuple(batch.shape)} ({first_line(error)})"
             raise NetworkFailed(problem) from error
+
+    def _replaying(self, batch: Tensor) -> AbstractContextManager[Any]:
+        if (shape := batch.shape[1:]) not in self._draws:
+            with Recording() as recording:
+                self.together(batch[:1])
+            self._draws[shape] = recording.draws
+        return Replaying(self._draws[shape], self.least, len(batch))
 
     def alone(self, clouds: Tensor) -> Tensor:
         self.reseed()
@@ -88,10 +105,10 @@ class DenseScorer:
 
     def logits(self, play: Play) -> Tensor:
         poses, regions, coalitions, pose_of, coalition_of = (
-            part.to(self.device, non_blocking=True)
-            for part in (with_mean(play.poses), play.regions, play.coalitions, play.pose_of, play.coalition_of)
+            sent(part, self.device)
+            for part in (play.poses, play.regions, play.coalitions, play.pose_of, play.coalition_of)
         )
-        size = self._batch_size(play.poses[:1])
+        size, poses = self._batch_size(poses[:1]), with_mean(poses)
         parts = [
             self.together(masked(poses[own], coalitions[members].index_select(1, regions)))
             for own, members in zip(pose_of.split(size), coalition_of.split(size), strict=True)
@@ -101,9 +118,8 @@ class DenseScorer:
     def _batch_size(self, pose: Tensor) -> int:
         if self.most != 1 and pose.shape not in self._fitting:
             with _LargestTensor() as largest:
-                self.together(pose)
-            scripted = any(isinstance(module, torch.jit.ScriptModule) for module in self.modules.modules())
-            unseen = scripted * pose.shape[1] * _UNSEEN_BYTES_PER_POINT
+                replace(self, half=False).together(pose)
+            unseen = self.scripted * pose.shape[1] * _UNSEEN_BYTES_PER_POINT
             per_cloud = max(largest.bytes // self.least, 8 * pose.nbytes, unseen)
             room = _CPU_BYTES if self.device.type == "cpu" else _GPU_BYTES
             self._fitting[pose.shape] = self.wanted or min(max(self.least, room // per_cloud), 4096)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import torch
@@ -13,15 +13,20 @@ from pcinterp.errors import first_line, require_choice, require_range, whole_num
 from pcinterp.games.agreement import rounding_of
 from pcinterp.games.collapsed import CollapsedScorer
 from pcinterp.games.contact import first_contact
+from pcinterp.games.dense import DenseScorer
 from pcinterp.games.isolation import device_of, isolated
 from pcinterp.games.play import Play
-from pcinterp.games.preflight import Preflight, require_finite, within_memory
+from pcinterp.games.preflight import Preflight, Scorer, require_finite, within_memory
 from pcinterp.games.routes import Source, own_source, recognised_source, scorers
 from pcinterp.logs import log
 from pcinterp.networks.recognition import Unrecognised
 from pcinterp.networks.wrapping import as_wrapped
+from pcinterp.transfers import fetched, sent
 
 PRECISIONS = ("auto", "float32")
+_HALF_DEVICES = ("cuda",)
+
+Digest = Callable[[list[Tensor]], Tensor]  # from the logits of each play to all that the host needs of them
 
 
 def log_odds(logits: Tensor, label: int) -> Tensor:
@@ -37,7 +42,7 @@ class Evaluator:
     Args:
         cloud: (N, C), one of those that it will meet.
         fast: use a fast path, if there is one that gives the same numbers.
-        precision: ``auto`` allows float16 and TF32 products on CUDA; ``float32`` rules them out.
+        precision: ``auto`` allows float16 products on CUDA; ``float32`` rules them out.
         chunk_size: the most clouds in one pass; by default it suits the cache or the card.
     """
 
@@ -55,21 +60,32 @@ class Evaluator:
         self.dense = first_contact(as_wrapped(network), cloud, default_device)
         self.dense.wanted = self.chunk_size
         self.cloud, self.fast, self.device = cloud, fast, self.dense.device
-        self.half = self.device.type == "cuda" and precision == "auto"
-        self.collapsed: CollapsedScorer | None = None
+        self.half = self.device.type in _HALF_DEVICES and precision == "auto"
+        self.scorer: CollapsedScorer | DenseScorer = self.dense
         self.undefined_when_empty, self.setback, self._why = False, "", ""
+
+    @property
+    def collapsed(self) -> CollapsedScorer | None:
+        return self.scorer if isinstance(self.scorer, CollapsedScorer) else None
 
     @property
     def route(self) -> str:
         return "collapsed" if self.collapsed else "dense"
 
+    @property
+    def arithmetic(self) -> str:
+        """What the rounding of the scores depends on."""
+        if isinstance(self.scorer, CollapsedScorer):
+            return f"{self.device.type} {self.scorer.kernels} {self.scorer.dtype}"
+        return f"{self.device.type} dense" + f" {torch.float16}" * self.scorer.half
+
     def describe_route(self) -> str:
         """The route and the reason for it, to follow "by"."""
-        if self.collapsed:
-            half = " in float16" * (self.collapsed.dtype == torch.float16)
-            return f"the collapsed path ({self._why}, on {self.collapsed.kernels} kernels{half})"
-        alone = ", one cloud at a time" * (self.dense.most == 1)
-        return f"the dense path{alone}" + f" ({self._why})" * bool(self._why)
+        if isinstance(self.scorer, CollapsedScorer):
+            half = " in float16" * (self.scorer.dtype == torch.float16)
+            return f"the collapsed path ({self._why}, on {self.scorer.kernels} kernels{half})"
+        manner = " in float16" * self.scorer.half + ", one cloud at a time" * (self.scorer.most == 1)
+        return f"the dense path{manner}" + f" ({self._why})" * bool(self._why)
 
     def moved(self) -> bool:
         return device_of(self.dense.modules, self.device) != self.device
@@ -79,21 +95,18 @@ class Evaluator:
         self._by_shape = {cloud.shape: cloud for cloud in clouds or [self.cloud]}
         with isolated(self.dense.modules, self.device):
             self._preflight = Preflight(self.dense, probes)
-        self.undefined_when_empty, self._routes = self._preflight.undefined_when_empty, self._verified_scorers()
+        self.undefined_when_empty = self._preflight.undefined_when_empty
+        self._routes = chain[CollapsedScorer | DenseScorer](self._collapsed_routes(), self._dense_routes())
         self._take_next_route()
 
     def _take_next_route(self) -> None:
         with isolated(self.dense.modules, self.device):
-            self.collapsed = next(self._routes, None)
-        if not self.collapsed:
-            rounding = rounding_of(self.dense.dtype, torch.float16 if self.half else torch.float32)  # TF32 is as coarse
-            with isolated(self.dense.modules, self.device, ieee=not self.half):
-                self.dense.most = self._preflight.largest_batch(rounding)
+            self.scorer = next(self._routes)
         if self.setback:
             log.warning("%s, so the work goes by %s.", self.setback, self.describe_route())
             self.setback = ""
 
-    def _verified_scorers(self) -> Iterator[CollapsedScorer]:
+    def _collapsed_routes(self) -> Iterator[CollapsedScorer]:
         """Whatever goes wrong on a fast route is a setback and never an error, as the dense route is left."""
         for source in self._sources() if self.fast else ():
             for build in scorers(source, self.device, self.half, self.chunk_size):
@@ -101,15 +114,25 @@ class Evaluator:
                     if not (scorer := build()):
                         break
                     rounding = rounding_of(self.dense.dtype, scorer.dtype)
-                    if not (gap := self._preflight.disagreement(partial(within_memory, scorer), rounding)):
+                    trials = (partial(within_memory, scorer, way=way) for way in scorer.trials())
+                    gaps = (self._preflight.disagreement(trial, rounding) for trial in trials)
+                    if not (gap := next(filter(None, gaps), 0.0)):
                         self._why = source.description
                         yield scorer
                         self._why = ""
                         continue
-                    problem = f"is off by {gap:.2g} in a logit"
+                    problem = f"is off by {gap:.2g} in a logit" if gap < torch.inf else "overflowed"
                 except Exception as error:
                     problem = f"failed ({first_line(error)})"
                 self.setback = self.setback or f"The fast path of {source.description} {problem}"
+
+    def _dense_routes(self) -> Iterator[DenseScorer]:
+        batched = self._preflight.batched()
+        may_be_half = self.half and batched.dtype == torch.float32 and batched.most != 1 and not batched.scripted
+        if may_be_half and self._preflight.bears_half_precision(half := replace(batched, half=True)):
+            yield half
+        yield batched
+        yield self.dense
 
     def _sources(self) -> Iterator[Source]:
         if own := own_source(self.dense):
@@ -121,31 +144,58 @@ class Evaluator:
             self._why = "" if self.setback else f"no fast path fits: {reason}"
 
     def logits(self, plays: Sequence[Play]) -> list[Tensor]:
-        """(B, classes) for each play, on the network's device. All are queued before the device is waited for."""
-        while self.collapsed and all(play.poses.shape[1:] in self._by_shape for play in plays):
-            try:
-                with isolated(nn.Module(), self.device):  # a fast path works on a copy of the weights
-                    joined = [Play.joined(list(same)) for _, same in groupby(plays, lambda play: id(play.regions))]
-                    logits = torch.cat([self._score(self.collapsed, play) for play in joined])
-                if logits.isfinite().all():
-                    return list(logits.split([len(play) for play in plays]))
-                self.setback = "The fast path overflowed"
-            except Exception as error:
-                self.setback = f"The fast path failed ({first_line(error)})"
-            self._take_next_route()
-        with isolated(self.dense.modules, self.device, ieee=not self.half):
-            parts = [self._score(self.dense, play) for play in plays]
-        require_finite(torch.cat(parts), plays)
-        return parts
+        """(B, classes) for each play, on the host."""
+        return list(self.queue(plays, torch.cat)().split([len(play) for play in plays]))
 
-    def _score(self, scorer: Any, play: Play) -> Tensor:
+    def queue(self, plays: Sequence[Play], digest: Digest) -> Callable[[], Tensor]:
+        """Hands the plays to the device. What this returns waits for them, and gives their digest on the host.
+
+        More may be queued in between. Work that fails or overflows is done again by the next route.
+        """
+        unchecked = self.collapsed and any(play.poses.shape[1:] not in self._by_shape for play in plays)
+        scorer = self.dense if unchecked else self.scorer
+        is_last = isinstance(scorer, DenseScorer) and not (scorer.half or scorer.replays)
+        name = "The fast path" if isinstance(scorer, CollapsedScorer) else "Scoring in batches"
+
+        def again(setback: str) -> Callable[[], Tensor]:
+            if self.scorer is scorer:  # or else earlier work has already met the fault
+                self.setback = setback
+                self._take_next_route()
+            return self.queue(plays, digest)
+
+        try:
+            # A fast path works on a copy of the weights.
+            with isolated(self.dense.modules if isinstance(scorer, DenseScorer) else nn.Module(), self.device):
+                joined = [Play.joined(list(same)) for _, same in groupby(plays, lambda play: id(play.regions))]
+                logits = torch.cat([self._score(scorer, play) for play in joined])
+        except Exception as error:
+            if is_last:
+                raise
+            setback = f"{name} failed ({first_line(error)})"
+        else:
+            finite, digested = (
+                fetched(logits.isfinite().all()),
+                fetched(digest(list(logits.split(list(map(len, plays)))))),
+            )
+
+            def result() -> Tensor:
+                if finite():
+                    return digested()
+                if is_last:
+                    require_finite(logits, plays)
+                return again(f"{name} overflowed")()
+
+            return result
+        return again(setback)
+
+    def _score(self, scorer: Scorer, play: Play) -> Tensor:
         """Where the empty cloud is undefined, it counts as saying nothing: every class gets the same score."""
         if not self.undefined_when_empty:
             return within_memory(scorer, play)
         filled_up = play.coalitions | ~play.coalitions.any(1, keepdim=True)
         logits = within_memory(scorer, replace(play, coalitions=filled_up))
-        return logits.masked_fill(play.empty[:, None].to(logits.device, non_blocking=True), 0)
+        return logits.masked_fill(sent(play.empty[:, None], logits.device), 0)
 
     def predict(self, clouds: Sequence[Tensor]) -> Tensor:
         """(B, classes) on the host, for whole clouds of any sizes."""
-        return torch.cat(self.logits([Play.whole(cloud[None]) for cloud in clouds])).cpu()
+        return torch.cat(self.logits([Play.whole(cloud[None]) for cloud in clouds]))

@@ -6,7 +6,8 @@ from torch import Tensor
 
 def with_mean(poses: Tensor) -> Tensor:
     """(P, N, C) -> (P, N + 1, C), with the place where absent points go last."""
-    return torch.cat([poses, poses.double().mean(1, keepdim=True).float()], 1)
+    mean = poses.mean(1, keepdim=True, dtype=torch.float32 if poses.is_mps else torch.float64)
+    return torch.cat([poses, mean.float()], 1)
 
 
 def masked(poses: Tensor, present: Tensor) -> Tensor:
@@ -17,5 +18,5 @@ def masked(poses: Tensor, present: Tensor) -> Tensor:
 def count_rows(coalitions: Tensor, regions: Tensor) -> Tensor:
     """How many distinct rows each coalition's masked cloud has."""
     sizes = regions.bincount().double()
-    present = torch.cat([part.double() @ sizes for part in coalitions.split(2**14)]).long()
+    present = torch.cat([part.double() @ sizes for part in coalitions.split(2**11)]).long()
     return present + (present < len(regions))

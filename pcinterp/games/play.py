@@ -39,15 +39,15 @@ class Play:
         """Plays of the same partition, one after the other."""
         if len(plays) == 1:
             return plays[0]
-        pose_of, coalition_of, poses, coalitions = [], [], 0, 0
+        pose_of, coalition_of, poses, firsts = [], [], 0, dict[Tensor, int]()  # plays often share their coalitions
         for play in plays:
             pose_of.append(play.pose_of + poses)
-            coalition_of.append(play.coalition_of + coalitions)
-            poses, coalitions = poses + len(play.poses), coalitions + len(play.coalitions)
+            coalition_of.append(play.coalition_of + firsts.setdefault(play.coalitions, sum(map(len, firsts))))
+            poses += len(play.poses)
         return cls(
             torch.cat([play.poses for play in plays]),
             plays[0].regions,
-            torch.cat([play.coalitions for play in plays]),
+            torch.cat(list(firsts)),
             torch.cat(pose_of),
             torch.cat(coalition_of),
         )

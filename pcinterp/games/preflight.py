@@ -9,9 +9,9 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from pcinterp.errors import InputError
-from pcinterp.games.agreement import gaps, rounding_of, spread_of, suspects
-from pcinterp.games.dense import DenseScorer, NetworkFailed, ran_out_of_memory
+from pcinterp.errors import InputError, ran_out_of_memory
+from pcinterp.games.agreement import centred, gaps, rounding_of, spread_of, suspects
+from pcinterp.games.dense import DenseScorer, NetworkFailed
 from pcinterp.games.isolation import unchanged_weights
 from pcinterp.games.masking import masked, with_mean
 from pcinterp.games.play import Play
@@ -19,6 +19,8 @@ from pcinterp.networks.wrapping import refuse_undeclared_probabilities
 
 _RETRIES = 8  # a DGCNN that takes distances from a product flips some neighbour in up to half of its passes
 _NUDGE = 2e-4  # of a cloud's size: far more than rounding, and far less than any transform
+_HALF_ROUNDING = 2e-3  # what half precision may usually move someone's scores by, as a share of their spread
+_HALF_SHARE = 0.02  # and at most, as a share of what a pose changes in them
 
 
 class Scorer(Protocol):
@@ -29,10 +31,10 @@ class Scorer(Protocol):
         """Use less memory from now on, if that can be done."""
 
 
-def within_memory(scorer: Scorer, play: Play) -> Tensor:
+def within_memory(scorer: Scorer, play: Play, way: Callable[[Play], Tensor] | None = None) -> Tensor:
     while True:
         try:
-            return scorer.logits(play)
+            return (way or scorer.logits)(play)
         except RuntimeError as error:
             if not (ran_out_of_memory(error) and scorer.shrink()):
                 raise
@@ -117,13 +119,37 @@ class Preflight:
         nudged, own = replace(probe, poses=poses), slice(index, index + 1)
         return gaps(score(nudged)[own], self.dense.alone(clouds_of(nudged.only(own))))[0] / self.spread
 
-    def largest_batch(self, rounding: float) -> int | None:
-        """None if the dense network may score any clouds together, and 1 if each has to be alone."""
-        for most in dict.fromkeys([None, self.dense.least]):
+    def batched(self) -> DenseScorer:
+        """The dense scorer with the largest batches in which every cloud scores as it does alone."""
+        ways = (
+            [(None, True)] * self.dense.random + [(None, False)] + [(self.dense.least, False)] * (self.dense.least > 1)
+        )
+        for most, replays in ways:
+            scorer = replace(self.dense, most=most, replays=replays)
             with suppress(NetworkFailed):
-                if most == 1 or not self.disagreement(partial(within_memory, replace(self.dense, most=most)), rounding):
-                    return most
-        return 1
+                if not self.disagreement(partial(within_memory, scorer), rounding_of(self.dense.dtype)):
+                    return scorer
+        return self.dense
+
+    def bears_half_precision(self, scorer: DenseScorer) -> bool:
+        """Whether its errors are small, also beside what each pose changes, so that an invariant network stays so."""
+        try:
+            found = torch.cat([within_memory(scorer, probe).cpu() for probe in self.probes])
+        except InputError:
+            return False
+        if suspects(gaps(found, self.expected) / self.spread, _HALF_ROUNDING).any():
+            return False
+        sizes, floor = [len(probe) for probe in self.probes], rounding_of(torch.float32) * self.spread
+        errors = centred(found) - centred(self.expected)
+        for probe, error, scores in zip(
+            self.probes, errors.split(sizes), centred(self.expected).split(sizes), strict=True
+        ):
+            at_first_pose = (probe.coalition_of[:, None] == probe.coalition_of).byte().argmax(1)
+            false_change, change = ((x - x[at_first_pose]).abs().amax(1) for x in (error, scores))
+            for own in (probe.pose_of == pose for pose in range(len(probe.poses))):
+                if false_change[own].max() > max(floor, _HALF_SHARE * float(change[own].max())):
+                    return False
+        return True
 
 
 def require_finite(logits: Tensor, plays: Sequence[Play]) -> None:

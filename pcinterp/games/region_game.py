@@ -103,6 +103,6 @@ class RegionGame:
             self._refresh()
         values = torch.zeros(0)
         if len(members):
-            (logits,) = self.evaluator.logits([Play.every(self.points[None], self.regions, members)])
-            values = log_odds(logits, self.label).float()
+            play = Play.every(self.points[None], self.regions, members)
+            values = self.evaluator.queue([play], lambda logits: log_odds(logits[0], self.label).float())()
         return values.to(coalitions.device if isinstance(coalitions, Tensor) else "cpu")

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pcinterp.games.collapsed import CollapsedScorer
 from pcinterp.games.dense import DenseScorer
-from pcinterp.networks.fast import FastPath, Packed
+from pcinterp.networks.fast import FastPath, Outlook, Packed
 from pcinterp.networks.recognition import Twin, Unrecognised, recognise
 from pcinterp.ops import Ops, backend, backend_name
 
@@ -55,9 +55,10 @@ class _BySize(FastPath):
         self.paths = paths
         self.bytes_per_row = max(path.bytes_per_row for path in paths.values())
         self.needs_rows = any(path.needs_rows for path in paths.values())
+        self.minds_brevity = any(path.minds_brevity for path in paths.values())
 
-    def prepare(self, poses: Tensor, regions: Tensor) -> Any:
-        return self.paths[len(regions)].prepare(poses, regions)
+    def prepare_for(self, poses: Tensor, regions: Tensor, outlook: Outlook) -> Any:
+        return self.paths[len(regions)].prepare_for(poses, regions, outlook)
 
     def logits(self, prepared: Any, batch: Packed) -> Tensor:
         return self.paths[len(batch.regions)].logits(prepared, batch)

@@ -116,11 +116,11 @@ def test_a_kernel_that_goes_wrong_gives_way_to_the_next_route(fault, after, monk
     network, calls, logits = small_network("gcnn"), [], CollapsedScorer.logits
     expected = sensitivity_of(network, CLOUDS, LABELS, fast=False)
 
-    def faulty(scorer, play):
+    def faulty(scorer, play, **options):
         calls.append(scorer.kernels)
         if scorer.kernels == "numba" and (len(play) > 100 or not after):
             return torch.full((len(play), 3), torch.nan) if fault == "overflows" else 1 / 0
-        return logits(scorer, play)
+        return logits(scorer, play, **options)
 
     monkeypatch.setattr(CollapsedScorer, "logits", faulty)
     caplog.clear()

@@ -6,7 +6,11 @@ import torch
 from torch import nn
 
 import pcinterp
+from pcinterp.games.collapsed import CollapsedScorer
+from pcinterp.games.play import Play
+from pcinterp.games.preflight import clouds_of
 from pcinterp.networks import BACKBONES, GCNN, sorted_lists
+from pcinterp.ops import backend as backend_for
 from tests.support import SMALL, Pooled, cloud, coalitions_of_every_size, enliven, small_network
 
 
@@ -42,17 +46,30 @@ def test_collapsed_equals_dense(arch, backend, repeated, monkeypatch):
     torch.testing.assert_close(game(coalitions), expected, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 @pytest.mark.parametrize("arch", BACKBONES)
-def test_collapsed_on_triton_kernels_in_the_interpreter(arch, monkeypatch):
-    pytest.importorskip("triton")
+def test_collapsed_on_triton_kernels_in_the_interpreter(arch, dtype, interpreter):
     if torch.cuda.is_available():
         pytest.skip("the kernels run on the GPU instead")
-    network, regions, coalitions = small_network(arch), torch.arange(40) % 8, coalitions_of_every_size(8)[[0, 3, 8]]
-    expected = by_definition(network, cloud(40), regions, coalitions)
-    monkeypatch.setenv("PCINTERP_BACKEND", "triton")
-    torch.testing.assert_close(
-        pcinterp.RegionGame(network, cloud(40), 1, regions)(coalitions), expected, atol=1e-3, rtol=1e-3
-    )
+    network, regions, coalitions = small_network(arch), torch.arange(24) % 8, coalitions_of_every_size(8)[[0, 3, 7]]
+    play, device = Play.every(cloud(24)[None], regions, coalitions), torch.device("cpu")
+    with torch.no_grad():
+        expected = network(clouds_of(play))
+        scorer = CollapsedScorer(network.fast_path(backend_for(device, "triton"), dtype), device, "triton", dtype, None)
+        tolerance = 1e-4 if dtype == torch.float32 else 2e-2
+        found = scorer.logits(play, brief=3 * (dtype == torch.float16))
+        torch.testing.assert_close(found, expected, atol=tolerance, rtol=tolerance)
+
+
+def test_only_poses_with_many_coalitions_have_their_neighbours_sorted(monkeypatch):
+    network, sort, sorted_for = small_network("gcnn"), sorted_lists.sort_neighbours, []
+    game, poses = pcinterp.RegionGame(network, cloud(), 1), torch.stack([cloud() + shift for shift in range(4)])
+    monkeypatch.setattr(sorted_lists, "sort_neighbours", lambda own: sorted_for.extend(own[:, :-1]) or sort(own))
+    play = Play.every(poses, game.regions, coalitions_of_every_size(32, 2))
+    play = play.only((play.pose_of == 2) | (play.coalition_of % 30 == 9))
+    with torch.no_grad():
+        torch.testing.assert_close(game.evaluator.logits([play])[0], network(clouds_of(play)), atol=1e-3, rtol=1e-3)
+    assert torch.equal(torch.stack(sorted_for), poses[2:3])
 
 
 @pytest.mark.parametrize("size", [12, 96])
