@@ -102,4 +102,8 @@ class ErrorModel:
         residuals = self._residuals(values / unit)
         log_ratio = (self._traits(residuals) @ self.coefficients + self.offset).clamp(*self.bounds)
         residuals = residuals * _NETWORK_MARGIN * (log_ratio / 2).exp()[:, None] * unit
-        return residuals.square() @ self.weights.square(), (signs * residuals[:, None]) @ self.weights
+        if len(values) > self.weights.shape[1]:  # the signs go to whichever factor is the smaller
+            draws = (residuals @ (signs.T[..., None] * self.weights[:, None]).flatten(1)).unflatten(1, (len(signs), -1))
+        else:
+            draws = (signs * residuals[:, None]) @ self.weights
+        return residuals.square() @ self.weights.square(), draws

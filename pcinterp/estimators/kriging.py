@@ -88,9 +88,9 @@ class KrigingPlan:
         whole, rest = divmod(budget - shared, _LARGEST_BLOCK - shared)
         budgets = [_LARGEST_BLOCK] * whole + [rest + shared] * (rest + shared >= least_budget(players))
         self.blocks = [_block(players, size) for size in budgets]
-        self.labels = [rng.permutation(players) for _ in budgets]
+        self.labels = [torch.from_numpy(rng.permutation(players)) for _ in budgets]
         self.signs = [signs(size - 2, rng).char() for size in budgets]
-        designs = [block.coalitions[:, labels] for block, labels in zip(self.blocks, self.labels, strict=True)]
+        designs = [block.coalitions[:, labels.numpy()] for block, labels in zip(self.blocks, self.labels, strict=True)]
         self.coalitions, places = distinct(np.concatenate([*designs, [[False] * players, [True] * players]]))
         self.places = places[:-2].split([len(design) for design in designs])
         total_precision = sum(1 / block.variance for block in self.blocks)

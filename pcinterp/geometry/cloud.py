@@ -46,12 +46,13 @@ class Cloud:
 
     def with_xyz(self, xyz: Tensor) -> Tensor:
         """Poses with the coordinates (P, N, 3), and the other channels as they are."""
-        return torch.cat([xyz.float(), self.points[:, 3:].expand(len(xyz), -1, -1)], -1)
+        poses, others = xyz.to(self.points.dtype), self.points[:, 3:]
+        return torch.cat([poses, others.expand(len(xyz), -1, -1)], -1) if others.numel() else poses
 
     def turned(self, matrices: Tensor) -> Tensor:
         """Poses rotated about the centre by ``matrices`` (P, 3, 3). Normals turn too."""
         origin = F.pad(self.centre, (0, self.points.shape[1] - 3))
-        return turn(self.points - origin, matrices.double(), self.normals).add_(origin).float()
+        return turn(self.points - origin, matrices.double(), self.normals).add_(origin).to(self.points.dtype)
 
     def without(self, dropped: Tensor) -> Tensor:
         """Poses whose ``dropped`` (P, N) points sit at the mean of the others, which is where absent points go."""

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from pcinterp.errors import MAX_POINTS, MAX_REGIONS, InputError, blaming, require_range, whole_number
-from pcinterp.ops.plain import distance_blocks, farthest_slots
 
 _FARTHEST = 1e4  # from the origin, in units of the cloud's size
 
@@ -40,11 +40,15 @@ def partition(points: Any, num_regions: int = 32) -> Tensor:
         [0, 0, 1, 1]
     """
     num_regions = whole_number("the number of regions", num_regions, 2, MAX_REGIONS)
-    xyz = as_cloud(points)[None, :, :3].double()
-    picks = farthest_slots(xyz, num_regions)[0]
-    if (distinct := len(picks.unique())) < num_regions:
-        raise InputError(f"the cloud has {distinct} distinct points, fewer than the {num_regions} regions")
-    regions = torch.cat([block[0].argmin(1) for block in distance_blocks(xyz, xyz[:, picks])])
+    xyz = as_cloud(points)[:, :3].T.double().contiguous().numpy()
+    owners, gaps, pick = np.zeros(xyz.shape[1], np.int64), np.full(xyz.shape[1], np.inf), 0
+    for region in range(num_regions):
+        if not gaps[pick]:
+            raise InputError(f"the cloud has {region} distinct points, fewer than the {num_regions} regions")
+        distances = np.square(xyz - xyz[:, pick, None]).sum(0)
+        owners[distances < gaps] = region
+        pick = int(np.minimum(gaps, distances, out=gaps).argmax())
+    regions = torch.from_numpy(owners)
     return regions.to(points.device) if isinstance(points, Tensor) else regions
 
 
@@ -72,9 +76,19 @@ def radius(cloud: Tensor) -> float:
     return float((xyz - xyz.mean(0)).norm(dim=1).max())
 
 
+def _diameter(xyz: np.ndarray) -> float:
+    """Points are taken from the outside in, until no two that are left could be farther apart."""
+    reach = np.linalg.norm(xyz - xyz.mean(0), axis=1)
+    order, longest = (-reach).argsort(), 0.0
+    for start in range(0, len(xyz), 64):
+        if 2 * reach[order[start]] < longest:
+            break
+        longest = max(longest, cdist(xyz[order[start : start + 64]], xyz[order[start:]]).max())
+    return longest
+
+
 def adjacency(cloud: Tensor, regions: Tensor) -> Tensor:
     """(n, n) which regions' mean points are nearer than a quarter of the cloud's diameter; each is its own."""
     xyz = cloud[:, :3].double()
-    diameter = max(float(block.max()) for block in distance_blocks(xyz[None], xyz[None], 2**20)) ** 0.5
     means = region_means(xyz, regions)
-    return (means[:, None] - means).norm(dim=-1) < diameter / 4
+    return (means[:, None] - means).norm(dim=-1) < _diameter(xyz.numpy()) / 4

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ import torch
 from tqdm import tqdm as PlainBar
 from tqdm.auto import tqdm
 
+from pcinterp.errors import first_line
 from pcinterp.games.evaluator import Evaluator
 from pcinterp.games.isolation import isolated
 from pcinterp.games.play import Play
@@ -22,17 +23,18 @@ from pcinterp.pipeline.curves import FaithfulnessJob, curve_coalitions, curve_jo
 from pcinterp.pipeline.probes import Posed
 from pcinterp.pipeline.ranks import Ranks
 from pcinterp.pipeline.subject import Subject
-from pcinterp.pipeline.tables import Found, Original, Table
+from pcinterp.pipeline.tables import Done, Found, Original, Table, alike, estimates
 from pcinterp.pipeline.workers import Piece, Workers
 from pcinterp.presentation.report import Report, write_report
 from pcinterp.report.description import Description
 from pcinterp.report.folder import claimed
 from pcinterp.report.pieces import PieceStore
 from pcinterp.report.records import Attributions, CloudResult, Curve
-from pcinterp.transforms.poses import Block, Poses
+from pcinterp.transforms.poses import Block, LatestPoses, Poses
 
 _TIMED_SECONDS = 0.4
-_SECONDS_A_TABLE = 0.05  # to fill it in
+_SECONDS_A_TABLE = 0.05  # to fill it in on the host
+_HOST = torch.device("cpu")
 
 
 class Analysis:
@@ -42,7 +44,7 @@ class Analysis:
         self.evaluator, self.posed, self.description = evaluator, posed, description
         self.subjects = list(posed)
         self.settings = self.subjects[0].settings
-        latest_poses = lru_cache(maxsize=1)(Block.make)  # a block's pieces come one after the other
+        latest_poses = LatestPoses()
         self.originals = {s: Original(s, self.settings.budget_for(s.players)) for s in self.subjects}
         self.tables = {
             block: Table(subject, block, latest_poses)
@@ -51,6 +53,7 @@ class Analysis:
             for block in poses.blocks
         }
         self.interacting = self._interacting()
+        self._estimating_on = _HOST if evaluator.device.type == "mps" else evaluator.device  # it needs float64
         self._later = sum(map(curve_coalitions, self.interacting)) + sum(2 * s.players - 2 for s in self.subjects)
 
     def _interacting(self) -> list[Subject]:
@@ -82,7 +85,8 @@ class Analysis:
             self.evaluator.logits([Play.every(subject.points[None], subject.regions, sample)])
             rates.append(count / (time.perf_counter() - start))
             count *= 4
-        return (coalitions / max(rates) + _SECONDS_A_TABLE * len(self.tables)) / ranks
+        filling = _SECONDS_A_TABLE * len(self.tables) * (self._estimating_on == _HOST)
+        return (coalitions / max(rates) + filling) / ranks
 
     def run(self, ranks: Ranks, out: Path | None = None, progress: bool = False, announce: bool = True) -> Report:
         """Every rank gets the whole report. ``out`` keeps the finished pieces, and gets the result files."""
@@ -121,19 +125,36 @@ class Analysis:
 
     def _attributions(self, workers: Workers, bar: tqdm) -> dict[Block, Found]:
         """A table that is not yet precise enough asks for more, and is estimated again."""
-        device = torch.device("cpu") if self.evaluator.device.type == "mps" else self.evaluator.device  # needs float64
         found: dict[Block, Found] = {}
         waiting = list(self.tables.values())
         while waiting:
-            with isolated(torch.nn.Module(), device):
-                estimates = workers.ranks.map([partial(table.estimate, workers.done, device) for table in waiting])
-            found |= {table.block: estimate for table, estimate in zip(waiting, estimates, strict=True)}
+            own = waiting[workers.ranks.rank :: workers.ranks.size]
+            for rank, results in enumerate(workers.ranks.each(partial(self._estimates, own, workers.done))):
+                found |= zip((table.block for table in waiting[rank :: workers.ranks.size]), results, strict=True)
             waiting = [table for table in waiting if found[table.block].wanted_passes]
             for table in waiting:
                 table.extend(found[table.block].wanted_passes or 0)
             if waiting:
                 workers.complete(workers.missing([piece for table in waiting for piece in table.pieces]), bar)
         return found
+
+    def _estimates(self, tables: list[Table], done: Done) -> list[Found]:
+        """On the network's device if it can, and otherwise on the host."""
+        device = self._estimating_on
+        try:
+            with isolated(torch.nn.Module(), device):
+                found = {
+                    table: own
+                    for group in alike(tables, device)
+                    for table, own in zip(group, estimates(group, done, device), strict=True)
+                }
+            return [found[table] for table in tables]
+        except RuntimeError as error:
+            if device.type == "cpu":
+                raise
+            log.warning("Estimating on %s failed (%s), so the CPU does it.", device.type, first_line(error))
+        self._estimating_on = _HOST
+        return self._estimates(tables, done)
 
     def _finish(self, workers: Workers, found: dict[Block, Found], bar: tqdm) -> list[CloudResult]:
         originals = {s: _original(original.estimate(workers.done)) for s, original in self.originals.items()}

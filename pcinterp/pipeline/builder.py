@@ -106,7 +106,6 @@ def weights_fingerprint(modules: torch.nn.Module) -> str:
 
 
 def _describe_network(loaded: LoadedNetwork, request: NetworkRequest, evaluator: Evaluator) -> NetworkDescription:
-    scorer = evaluator.collapsed
     source: Any = request.source
     return {
         "arch": loaded.arch,
@@ -115,9 +114,7 @@ def _describe_network(loaded: LoadedNetwork, request: NetworkRequest, evaluator:
         "options": loaded.options,
         "adversarial": loaded.adversarial,
         "route": evaluator.route,
-        "arithmetic": " ".join(
-            [evaluator.device.type, *([scorer.kernels, str(scorer.dtype)] if scorer else ["dense"])]
-        ),
+        "arithmetic": evaluator.arithmetic,
     }
 
 

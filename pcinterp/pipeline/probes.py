@@ -22,12 +22,12 @@ def _extremity(poses: Poses) -> Tensor:
     return torch.cat([block.extremity for block in poses.blocks])
 
 
-def _probe(subject: Subject, poses: list[Tensor], with_original: bool = True) -> Play:
-    """The original at all four probing coalitions, and each of ``poses`` at the first two."""
+def _probe(subject: Subject, poses: list[Tensor], thorough: bool = True) -> Play:
+    """The original and each of ``poses`` at the first two probing coalitions; if ``thorough``, the original at all."""
     everything = Play.every(
         torch.cat([subject.points[None], *poses]), subject.regions, probe_coalitions(subject.players)
     )
-    return everything.only(torch.where(everything.pose_of == 0, with_original, everything.coalition_of < 2))
+    return everything.only((everything.coalition_of < 2) | (everything.pose_of == 0) & thorough)
 
 
 def preflight_probes(posed: Posed) -> list[Play]:

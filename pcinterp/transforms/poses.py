@@ -12,6 +12,7 @@ from torch import Tensor
 from pcinterp.errors import MAX_POSES, InputError, blaming, naming, require_range
 from pcinterp.fingerprints import fingerprint
 from pcinterp.games.isolation import preserved_generators, seed_generators
+from pcinterp.geometry.affine_poses import AffinePoses
 from pcinterp.geometry.cloud import Cloud
 from pcinterp.geometry.regions import as_tensor
 from pcinterp.transforms.base import Transform
@@ -37,6 +38,8 @@ class Poses:
             if transform.units and len(transform.units) != self.parameters.shape[1]:
                 raise InputError(f"has {self.parameters.shape[1]} parameters a pose, but {len(transform.units)} units")
             strength = transform.strength(self.parameters)
+            whole = self.ours and transform.picture == "whole"
+            self.maps = AffinePoses(cloud, lambda frame: transform.apply(frame, self.parameters)) if whole else None
         count = -(-len(self) // min(_BLOCK_POSES, _BLOCK_POINTS // len(cloud)))
         self.blocks = [
             Block(self, slice(int(own[0]), int(own[-1]) + 1)) for own in np.array_split(range(len(self)), count)
@@ -49,6 +52,8 @@ class Poses:
 
     def make(self, which: slice | list[int]) -> Tensor:
         """(p, N, C). A user's random transform gives the same poses only for the same slice."""
+        if self.maps:
+            return self.maps.poses(which)
         rows, shape = self.parameters[which], self.cloud.points.shape
         with self._running(getattr(which, "start", None) or 0):
             poses = as_poses(self.transform.apply(self.cloud, rows.clone())).float()
@@ -94,30 +99,51 @@ class Block:
 
     def __init__(self, poses: Poses, span: slice) -> None:
         self.poses, self.span = poses, span
-        cloud, made = poses.cloud, poses.make(span)
-        if not poses.ours and any(reorders(cloud.xyz, pose[:, :3].double()) for pose in made):
+        cloud, direction = poses.cloud, _direction(poses.cloud.points.numel())
+        if maps := poses.maps:  # all of it follows from the maps, so no pose is made
+            self.matrices: Tensor | None = maps.of_coordinates(span)
+            self.fingerprint = fingerprint(maps.rounded(span))
+            (moves, mark), (low, high) = maps.moves(span, direction), maps.bounds(span)
+        else:
+            made = self._checked(poses.make(span))
+            self.matrices = affine_maps(cloud, made) if poses.transform.picture == "whole" else None
+            if self.matrices is not None and not maps_fit(cloud, made, self.matrices):
+                self.matrices = None
+            self.fingerprint = fingerprint(made.numpy())
+            moves = (made - cloud.points).flatten(1).double()
+            mark, (low, high) = moves @ direction, made[..., :3].mT.contiguous().aminmax(dim=2)
+
+        unit = cloud.radius * len(cloud) ** 0.5
+        products = F.pad(moves @ moves.T, (1, 0, 1, 0)).div_(unit**2)  # the original comes first
+        squares = products.diagonal()
+        self.distances = (squares[:, None] + squares - 2 * products).clamp_(min=0).sqrt_()  # as a point moves, in radii
+        self.imprint = torch.stack([self.distances[0, 1:], mark / unit], 1)
+        size = (high - low).norm(dim=1, keepdim=True)
+        self.extremity = torch.cat([self.imprint[:, :1], size, -size, high, -low], 1)  # (p, 9) ways to be extreme
+
+    def _checked(self, made: Tensor) -> Tensor:
+        poses = self.poses
+        if not poses.ours and any(reorders(poses.cloud.xyz, pose[:, :3].double()) for pose in made):
             raise InputError(
                 f"the transform {poses.transform.name} reorders the points, so regions would lose their meaning; "
                 "move each point, and leave it in its place in the array"
             )
-        self.fingerprint = fingerprint(made.numpy())
-
-        moves = (made - cloud.points).flatten(1).double().div_(cloud.radius * len(cloud) ** 0.5)
-        products = F.pad(moves @ moves.T, (1, 0, 1, 0))  # the original comes first
-        squares = products.diagonal()
-        self.distances = (squares[:, None] + squares - 2 * products).clamp_(min=0).sqrt_()  # as a point moves, in radii
-        self.imprint = torch.stack([self.distances[0, 1:], moves @ _direction(moves.shape[1])], 1)
-
-        low, high = made[..., :3].mT.contiguous().aminmax(dim=2)
-        size = (high - low).norm(dim=1, keepdim=True)
-        self.extremity = torch.cat([self.imprint[:, :1], size, -size, high, -low], 1)  # (p, 9) ways to be extreme
-
-        self.matrices = affine_maps(cloud, made) if poses.transform.picture == "whole" else None
-        if self.matrices is not None and not poses.ours and not maps_fit(cloud, made, self.matrices):
-            self.matrices = None
+        return made
 
     def __len__(self) -> int:
         return self.span.stop - self.span.start
 
     def make(self) -> Tensor:
         return self.poses.make(self.span)
+
+
+class LatestPoses:
+    """Gives some poses of a block. A user's come only as a whole block, so the latest is kept for its next pieces."""
+
+    def __init__(self) -> None:
+        self._made = lru_cache(maxsize=1)(Block.make)
+
+    def __call__(self, block: Block, numbers: list[int]) -> Tensor:
+        if block.poses.ours:
+            return block.poses.make([block.span.start + number for number in numbers])
+        return self._made(block)[numbers]

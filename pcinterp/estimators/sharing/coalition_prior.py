@@ -1,19 +1,22 @@
 """How the change between two games varies together over coalitions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pcinterp.estimators.plans import ShapleyPlan, on_device
+from pcinterp.estimators.sharing.steps import Step, entry
 
 FULL, EMPTY = 0, 1  # their places in the order of play
 _ROUGHNESSES = (0.03, 0.15, 0.6, 2.4)  # from nearly additive, as PointNet's changes are, to DGCNN's
 _USUAL = 2
 _KNOTS = 6
-_FITTED_ROWS, _FITTED_COLUMNS = 24, 512
+FITTED_ROWS, _FITTED_COLUMNS = 24, 512
 
 
 def _order_of_play(members: np.ndarray) -> np.ndarray:
@@ -63,15 +66,20 @@ class Whitening:
     inverse: Tensor
     deviation: Tensor  # (m,) of the change at each coalition, which depends on its size
 
-    def whiten(self, changes: Tensor) -> Tensor:
-        return (changes / self.deviation) @ self.inverse.T
+    def whiten(self, changes: Tensor, steps: Sequence[Step]) -> Tensor:
+        """Right within the ``steps``, and zero outside them."""
+        scaled, parts = changes / self.deviation, []
+        for rows, width in steps:
+            parts.append(F.pad(scaled[rows, :width] @ self.inverse[:width, :width].T, (0, scaled.shape[1] - width)))
+        return torch.cat(parts)
 
-    def colour(self, white: Tensor) -> Tensor:
-        return white @ self.factor.T * self.deviation
+    def colour(self, white: Tensor, steps: Sequence[Step]) -> Tensor:
+        """``white`` is zero outside the ``steps``."""
+        return torch.cat([white[rows, :width] @ self.factor[:, :width].T for rows, width in steps]) * self.deviation
 
     def weights(self, of_changes: Tensor) -> Tensor:
         """Weights (m, n) for the whitened changes that do what ``of_changes`` does for the plain ones."""
-        return self.factor.T @ (of_changes * self.deviation[:, None])
+        return ((of_changes.T * self.deviation) @ self.factor).T
 
 
 class CoalitionPrior:
@@ -79,12 +87,13 @@ class CoalitionPrior:
 
     def __init__(self, plan: ShapleyPlan) -> None:
         self.order = torch.from_numpy(_order_of_play(plan.coalitions.numpy()))
+        self.places = self.order.argsort()  # of the plan's coalitions in that order
         self.weights = plan.weights()[self.order]
         members = plan.coalitions[self.order].double()
         smooth, rough = _kernel_parts(members)
         identity = torch.eye(len(members), dtype=torch.float64)
-        self.factors = [torch.linalg.cholesky(smooth + roughness * rough) for roughness in _ROUGHNESSES]
-        self.inverses = [torch.linalg.solve_triangular(factor, identity, upper=False) for factor in self.factors]
+        self.factors = torch.stack([torch.linalg.cholesky(smooth + own * rough) for own in _ROUGHNESSES])
+        self.inverses = torch.linalg.solve_triangular(self.factors, identity, upper=False).contiguous()
         place = members.mean(1).sqrt() * (_KNOTS - 1)
         self.bands = (1 - (place[:, None] - torch.arange(_KNOTS)).abs()).clamp(min=0)  # (m, knots), by size
         self.worth = self.usual().weights(self.weights).square().sum(1).numpy()  # each one's part in the variance of φ
@@ -92,31 +101,35 @@ class CoalitionPrior:
     def usual(self) -> Whitening:
         return Whitening(self.factors[_USUAL], self.inverses[_USUAL], torch.ones_like(self.bands[:, 0]))
 
-    def fitted(self, changes: Tensor, counted: Tensor) -> Whitening:
+    def fitted(self, changes: Tensor, counted: Tensor, steps: Sequence[Step]) -> Whitening:
         """The likeliest kernel and deviations, for independent rows ``changes`` (P, m) of which ``counted`` are known.
 
         With 1 / deviation = bands · a, the whitened changes are linear in a, and the log-likelihood is
         Σ_j count_j log(inverse_jj / deviation_j) - ½ aᵀ Q a for a small matrix Q. Newton's method finds its peak.
         """
-        changes, counted = (part[:_FITTED_ROWS, :_FITTED_COLUMNS] for part in (changes, counted))
+        changes, counted = (part[:FITTED_ROWS, :_FITTED_COLUMNS] for part in (changes, counted))
         width, counts = changes.shape[1], counted.sum(0).double()
-        bands, inverses = self.bands[:width], torch.stack([inverse[:width, :width] for inverse in self.inverses])
-        by_band = (bands.T[:, None] * changes).flatten(0, 1) @ inverses.mT
-        by_band = (by_band.unflatten(1, (_KNOTS, -1)) * counted).flatten(2)
-        squares = by_band @ by_band.mT  # Q, for each kernel
+        bands, inverses = self.bands[:width], self.inverses[:, :width, :width]
+        squares = bands.new_zeros(())  # Q, for each kernel
+        for rows, own in ((rows, min(own, width)) for rows, own in steps if rows.start < FITTED_ROWS):
+            by_band = (bands.T[:, None, :own] * changes[rows, :own]).flatten(0, 1) @ inverses[:, :own, :own].mT
+            by_band = (by_band.unflatten(1, (_KNOTS, -1)) * counted[rows, :own]).flatten(2)
+            squares = squares + by_band @ by_band.mT
 
         levels = (counts.sum() / squares.sum((1, 2))).sqrt()[:, None].expand(-1, _KNOTS)
-        steps = torch.eye(_KNOTS, dtype=torch.float64, device=changes.device).diff(dim=0)
-        squares = squares + 3 * steps.T @ steps / levels[:, :1, None] ** 2  # keeps neighbouring bands alike
+        rises = torch.eye(_KNOTS, dtype=torch.float64, device=changes.device).diff(dim=0)
+        squares = squares + 3 * rises.T @ rises / levels[:, :1, None] ** 2  # keeps neighbouring bands alike
         for _ in range(8):
             precision = levels @ bands.T
             slope = (counts / precision) @ bands - (squares @ levels[..., None])[..., 0]
             curvature = squares + bands.T @ (bands * (counts / precision**2)[..., None])
-            levels = torch.maximum(levels + torch.linalg.solve_ex(curvature, slope).result, levels / 3)
+            levels = torch.maximum(
+                levels + torch.linalg.solve_ex(curvature, slope[..., None]).result[..., 0], levels / 3
+            )
 
         misfit = (levels[:, None] @ squares @ levels[..., None]).flatten() / 2
-        best = int(((levels @ bands.T * inverses.diagonal(0, 1, 2)).log() @ counts - misfit).argmax())
-        return Whitening(self.factors[best], self.inverses[best], 1 / (self.bands @ levels[best]))
+        best = ((levels @ bands.T * inverses.diagonal(0, 1, 2)).log() @ counts - misfit).argmax()
+        return Whitening(entry(self.factors, best), entry(self.inverses, best), 1 / (self.bands @ entry(levels, best)))
 
 
 @lru_cache(maxsize=2)

@@ -15,7 +15,7 @@ _SCALE_DOUBT = 0.25  # of a player's whole scale of change, if nothing of it wer
 class Widened:
     values: Tensor  # (P, n)
     errors: Tensor  # (draws, P, n)
-    range_error: float  # relative to the ranges
+    range_error: Tensor  # relative to the ranges
 
 
 def _ranges(values: Tensor) -> Tensor:
@@ -34,7 +34,7 @@ def with_expected_ranges(guesses: Tensor, errors: Tensor, normals: Tensor) -> Wi
     values = _stretched(guesses, expected)
     rescaled = _SCALE_DOUBT * (1 - known_share).sqrt() * normals * (values - values.mean(0))
     errors = errors + rescaled - rescaled.mean(-1, keepdim=True)
-    return Widened(values, errors, float(_ranges(values + errors).std(0).norm() / expected.norm()))
+    return Widened(values, errors, _ranges(values + errors).std(0).norm() / expected.norm())
 
 
 def _with_whole_trend(ranges: Tensor, strength: Tensor, known_share: Tensor) -> Tensor:
