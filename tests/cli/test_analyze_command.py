@@ -148,9 +148,25 @@ def alone(files, tmp_path, *arguments):
 @pytest.mark.parametrize(("clouds", "devices"), [(5, 2), (1, 3)])
 def test_several_devices(files, tmp_path, clouds, devices):
     arguments = ["--clouds", clouds, "--regions", 12, "--preset", "monitor", "--accelerator", "cpu"]
-    output = python("analyze.py", *files, *arguments, "--devices", devices, "--out", tmp_path / "shared")
+    job = {"SLURM_NTASKS": "1", "SLURM_NNODES": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NODEID": "0"}
+    job |= {"SLURM_STEP_ID": "0"} if devices == 2 else {}  # one task, under srun or straight from sbatch
+    output = python("analyze.py", *files, *arguments, "--devices", devices, "--out", tmp_path / "shared", env=job)
     assert f"on {devices} × cpu" in output and output.count("Report:") == 1
     assert_same(summary_of(tmp_path / "shared"), alone(files, tmp_path, *arguments))
+
+
+@pytest.mark.parametrize(
+    ("launcher", "settings"),
+    [
+        ("srun", {"SLURM_STEP_ID": "0", "SLURM_NTASKS": "2", "SLURM_NNODES": "2"}),
+        ("torchrun", {"RANK": "0", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}),
+    ],
+)
+def test_devices_that_a_launcher_has_not_started_are_refused(files, tmp_path, monkeypatch, launcher, settings):
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(SystemExit, match=f"--devices: it is 8, but {launcher} has started 2"):
+        alone(files, tmp_path, "--devices", 8)
 
 
 def free_port():
