@@ -39,18 +39,21 @@ def _group_max(source, centre, neighbours, counts, second, third, slope=0.0):
     return torch.segment_reduce(cpu.linear(hidden, wide[1]), "max", lengths=counts).to(third.weight.dtype)
 
 
-def _group_mix(source, centre, neighbours, mix, second, third):
+def _group_mix(points, centres, terms, neighbours, mix, first, second, third):
+    source, centre = plain.pair_terms(points, centres, terms, first, cpu.linear)
     dtype = third.weight.dtype
     return (mix.mT.to(dtype).float() @ _features(source, centre, neighbours, second, third)).flatten(1).to(dtype)
 
 
 EMULATED = SimpleNamespace(
-    **{name: getattr(cpu, name) for name in ("walk_nearest", "farthest", "ball", "density")},
+    **{name: getattr(cpu, name) for name in ("walk_nearest", "farthest", "ball", "density", "pair_weights")},
     linear=_linear,
     linear_pool=lambda x, layer, *rest, **named: cpu.linear_pool(
         x.to(layer.weight.dtype).float(), Affine(layer.weight.float(), layer.bias, layer.slope), *rest, **named
     ),
-    transform=lambda x, matrices, rows: plain.transform(x.float(), matrices.to(x.dtype), rows).to(x.dtype),
+    transform=lambda x, matrices, rows: cpu.transform(x.to(matrices.dtype).float(), matrices.float(), rows).to(
+        matrices.dtype
+    ),
     nearest=lambda x, *rest: cpu.nearest(x.float(), *rest),
     gather_max=_gather_max,
     group_max=_group_max,

@@ -41,7 +41,8 @@ class _Counting:
             elif name == "group_max":
                 self.counts.append(int(arguments[3].sum()) * weights)
             elif name == "group_mix":
-                self.counts.append(arguments[2].numel() * (weights + arguments[3].shape[2] * arguments[5].width))
+                weights -= arguments[5].weight.numel()  # the first layer is not run on pairs
+                self.counts.append(arguments[3].numel() * (weights + arguments[4].shape[2] * arguments[7].width))
             elif name == "nearest" and arguments[0].shape[1] > 3:
                 self.counts.append(int(arguments[1].lengths.square().sum()) * arguments[0].shape[1])
             return getattr(self.ops, name)(*arguments, **named)
