@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -15,10 +15,15 @@ from pcinterp.errors import InputError
 T = TypeVar("T")
 
 
-@lru_cache(maxsize=1)
-def _patient_group(world: Any) -> Any:
+# A group has to end with its world. One that lasts until Python exits may abort the process there.
+_groups = WeakKeyDictionary[Any, Any]()
+
+
+def _patient_group() -> Any:
     """Ranks may finish hours apart, and only exchange host objects, so they meet in a gloo group of their own."""
-    return dist.new_group(backend="gloo", timeout=timedelta(days=7))
+    if dist.group.WORLD not in _groups:
+        _groups[dist.group.WORLD] = dist.new_group(backend="gloo", timeout=timedelta(days=7))
+    return _groups[dist.group.WORLD]
 
 
 class Ranks:
@@ -27,7 +32,8 @@ class Ranks:
     def __init__(self, distributed: bool = False) -> None:
         active = distributed and dist.is_available() and dist.is_initialized()
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if active else (0, 1)
-        self._group = _patient_group(dist.group.WORLD) if self.size > 1 else None
+        if self.size > 1:
+            _patient_group()  # now, while the ranks are still together
 
     def each(self, work: Callable[[], T]) -> list[T]:
         """Every rank's result. A failure on one rank is raised on all, so that none is left waiting."""
@@ -46,7 +52,7 @@ class Ranks:
             outcome = None, told
         outcomes: list[Any] = [None] * self.size
         with torch.inference_mode(False):
-            dist.all_gather_object(outcomes, outcome, self._group)
+            dist.all_gather_object(outcomes, outcome, _patient_group())
         if failure := failure or next((error for _, error in outcomes if error), None):
             raise failure
         return [result for result, _ in outcomes]
