@@ -85,6 +85,23 @@ def test_a_users_transform_shares_what_it_can_and_loses_nothing_otherwise(transf
     assert np.linalg.norm(found - expected) < error * np.linalg.norm(expected)
 
 
+def sheared_and_shifted(points):
+    return [pose + shift for pose in shear(points)[::6] for shift in torch.linspace(-2, 2, 12)]
+
+
+@pytest.mark.parametrize(("transform", "undone"), [("translation", (1, 1, 0)), (sheared_and_shifted, (1, 1, 1))])
+def test_a_direction_that_the_network_ignores_adds_nothing(transform, undone):
+    model = Pooled().eval()
+
+    def network(points):
+        return model(points - points.mean(1, keepdim=True) * torch.tensor(undone))
+
+    settings = {"transforms": [transform], "interactions": False}
+    reports = (pcinterp.analyze(network, cloud(), 1, full_table=whole, **settings) for whole in (False, True))
+    found, expected = (next(iter(report.summary()["sensitivity"].values()))["mean"] for report in reports)
+    assert found == pytest.approx(expected, rel=0.08)
+
+
 @needs_shared
 def test_quick_gives_the_figures_of_the_reference_tables():
     ratios, originals = [], {}

@@ -88,8 +88,9 @@ def _filled(
     changes, steps = torch.where(known, table[1:] - table[0], 0), steps_of(host_counts)
 
     # Each covariance is fitted with the other taken out.
-    games = GamePrior(distances, counts, steps)
-    factor = games.fitted(prior.usual().whiten(changes[:FITTED_GAMES], steps) * counted[:FITTED_GAMES])
+    white = prior.usual().whiten(changes[:FITTED_GAMES], steps) * counted[:FITTED_GAMES]
+    games = GamePrior(distances, host_counts, white)
+    factor = games.fitted(white)
     coalitions = prior.fitted(
         _solve(factor[:FITTED_ROWS, :FITTED_ROWS], changes[:FITTED_ROWS]) * known[:FITTED_ROWS], counted, steps
     )

@@ -8,7 +8,7 @@ from torch import Tensor
 # These are set so that trained networks' filled tables give the figures, and the errors, of their full ones.
 _ERROR_SHARE = 0.72  # of the errors' size that shows in a range
 _TREND_POWER = 0.6
-_SCALE_DOUBT = 0.25  # of a player's whole scale of change, if nothing of it were known
+_SCALE_DOUBT = 0.32  # of a player's whole scale of change, if nothing of it were known
 
 
 @dataclass(frozen=True)
