@@ -24,7 +24,10 @@ _LARGEST_FIXED_BATCH = 256
 
 def first_contact(network: Wrapped, cloud: Tensor, default_device: torch.device | None = None) -> DenseScorer:
     """A scorer that takes clouds like ``cloud`` (N, C), each alone. A network that takes none is explained."""
-    modules = nn.ModuleList([network, *_held_by(network.model)])
+    held = _held_by(network.model)
+    modules = nn.ModuleList([network, *held])
+    if any(map(nn.parameter.is_lazy, modules.parameters())):
+        raise InputError("the network has lazy layers with no weights yet; load its weights first")
 
     def attempt(form: Wrapped, least: int, points: Tensor = cloud, tries: int = 3) -> DenseScorer:
         """Modules that only show once it runs may put it on another device, or have been in training mode."""
@@ -32,7 +35,7 @@ def first_contact(network: Wrapped, cloud: Tensor, default_device: torch.device 
         dtype = next((p.dtype for p in modules.parameters() if p.is_floating_point()), torch.float32)
         scorer = DenseScorer(form, modules, device, dtype, least, most=1)
         try:
-            with isolated(modules, device), unchanged_weights(modules), _collecting(modules):
+            with isolated(modules, device), unchanged_weights(modules), _collecting(modules, len(held)):
                 scorer.alone(points[None])
         except NetworkFailed:
             if len(modules) == known or tries == 1:
@@ -73,15 +76,25 @@ def _remedy(network: Wrapped, cloud: Tensor, attempt: Callable[[Wrapped, int, Te
 
 
 def _held_by(model: Any) -> list[nn.Module]:
-    """The module of a method, also inside a ``partial``; calling the method fires no hook of that module."""
-    while isinstance(model, partial):
-        model = model.func
-    return [owner for owner in (model, getattr(model, "__self__", None)) if isinstance(owner, nn.Module)]
+    """The modules that a method, ``partial`` or function refers to. Calling their methods fires no hook of theirs."""
+    if isinstance(model, torch.ScriptMethod):
+        return [torch.jit._recursive.wrap_cpp_module(model.owner)]
+    if isinstance(model, partial):
+        held, inner = [*model.args, *model.keywords.values()], _held_by(model.func)
+    elif inspect.isfunction(model):
+        names = inspect.getclosurevars(model)
+        held, inner = [*names.nonlocals.values(), *names.globals.values()], []
+    else:
+        held, inner = [model, getattr(model, "__self__", None)], []
+    return inner + [module for module in held if isinstance(module, nn.Module)]
 
 
 @contextmanager
-def _collecting(modules: nn.ModuleList) -> Iterator[None]:
-    """Add to ``modules`` those that run in here without being part of it, each made safe before it runs."""
+def _collecting(modules: nn.ModuleList, held: int) -> Iterator[None]:
+    """Add to ``modules`` those that run in here without being part of it, each made safe before it runs.
+
+    They go before the last ``held``, which may never run, and so have less to say about the device.
+    """
     known, thread = set(modules.modules()), threading.get_ident()
 
     def note(module: nn.Module, inputs: Any) -> None:
@@ -90,7 +103,7 @@ def _collecting(modules: nn.ModuleList) -> Iterator[None]:
         for found in reversed([module, *_running_modules()]):
             if found not in known:
                 known.update(found.modules())
-                modules.append(found)
+                modules.insert(len(modules) - held, found)
                 stack.enter_context(without_traces(found))
                 stack.enter_context(unchanged_weights(found))
 

@@ -21,13 +21,13 @@ def _kind(op: Any, args: Any) -> tuple[Any, ...] | None:
     return op, *(x for x in args if isinstance(x, int | float))
 
 
-class _Mode(TorchDispatchMode):
+class OpWatcher(TorchDispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # which would import the compiler, and that takes seconds
 
 
-class Recording(_Mode):
+class Recording(OpWatcher):
     def __init__(self) -> None:
         super().__init__()
         self.draws: Draws = defaultdict(list)
@@ -39,7 +39,7 @@ class Recording(_Mode):
         return result
 
 
-class Replaying(_Mode):
+class Replaying(OpWatcher):
     """For a batch of ``clouds``, from the ``draws`` of a batch of ``recorded``, whose first cloud counts.
 
     A loop over the clouds goes round the recorded draws again. Whether the result is right is for the preflight to say.

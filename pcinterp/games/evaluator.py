@@ -62,6 +62,7 @@ class Evaluator:
         self.cloud, self.fast, self.device = cloud, fast, self.dense.device
         self.half = self.device.type in _HALF_DEVICES and precision == "auto"
         self.scorer: CollapsedScorer | DenseScorer = self.dense
+        self.source: Source | None = None  # of the fast path
         self.undefined_when_empty, self.setback, self._why = False, "", ""
 
     @property
@@ -86,6 +87,11 @@ class Evaluator:
             return f"the collapsed path ({self._why}, on {self.scorer.kernels} kernels{half})"
         manner = " in float16" * self.scorer.half + ", one cloud at a time" * (self.scorer.most == 1)
         return f"the dense path{manner}" + f" ({self._why})" * bool(self._why)
+
+    def scores_alone(self, cloud: Tensor) -> Tensor:
+        """The network's own logits as it is now, whatever the route."""
+        with isolated(self.dense.modules, self.device):
+            return self.dense.alone(cloud[None])
 
     def moved(self) -> bool:
         return device_of(self.dense.modules, self.device) != self.device
@@ -117,7 +123,7 @@ class Evaluator:
                     trials = (partial(within_memory, scorer, way=way) for way in scorer.trials())
                     gaps = (self._preflight.disagreement(trial, rounding) for trial in trials)
                     if not (gap := next(filter(None, gaps), 0.0)):
-                        self._why = source.description
+                        self._why, self.source = source.description, source
                         yield scorer
                         self._why = ""
                         continue
@@ -135,13 +141,15 @@ class Evaluator:
         yield self.dense
 
     def _sources(self) -> Iterator[Source]:
-        if own := own_source(self.dense):
-            yield own
-        try:
-            yield recognised_source(self.dense, list(self._by_shape.values()))
-        except Exception as error:
-            reason = error if isinstance(error, Unrecognised) else f"it cannot be traced ({first_line(error)})"
-            self._why = "" if self.setback else f"no fast path fits: {reason}"
+        reasons = []
+        for find in (own_source, recognised_source):
+            try:
+                if source := find(self.dense, list(self._by_shape.values())):
+                    yield source
+            except Exception as error:
+                known = isinstance(error, Unrecognised)
+                reasons.append(str(error) if known else f"it cannot be traced ({first_line(error)})")
+        self._why = f"no fast path fits: {reasons[0]}" if reasons and not self.setback else ""
 
     def logits(self, plays: Sequence[Play]) -> list[Tensor]:
         """(B, classes) for each play, on the host."""

@@ -157,4 +157,4 @@ def require_finite(logits: Tensor, plays: Sequence[Play]) -> None:
         sizes = torch.cat([play.coalitions.sum(1)[play.coalition_of] for play in plays])
         raise InputError(f"the network returned NaN or infinity with {int(sizes[broken].max())} regions present")
     if logits.isneginf().any():
-        raise InputError("the network gives a class the probability 0; have it return logits instead")
+        raise InputError("the network scores a class -inf; have it return logits, with -1e9 for a class that it masks")

@@ -16,11 +16,16 @@ from pcinterp.geometry.regions import as_cloud, as_regions, as_tensor, partition
 
 
 class _Snapshot:
-    """Tells whether a network has changed. It compares values, as writes through ``.data`` leave no other trace."""
+    """Tells whether a network has changed. It compares values, as writes through ``.data`` leave no other trace.
 
-    def __init__(self, network: nn.Module) -> None:
-        self.network = network
+    Code other than a backbone's may read anything, such as a global temperature, so it also scores a cloud again.
+    """
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator, self.network = evaluator, evaluator.dense.modules
         self.form, self.values = self._form(), [tensor.clone() for tensor in self._tensors()]
+        is_network = evaluator.source and evaluator.source.is_network
+        self.scores = None if is_network else evaluator.scores_alone(evaluator.cloud)
 
     def _tensors(self) -> list[Tensor]:
         tensors = [tensor.detach() for tensor in chain(self.network.parameters(), self.network.buffers())]
@@ -40,7 +45,11 @@ class _Snapshot:
         return form + [(tensor.device, tensor.dtype) for tensor in self.network.parameters()]
 
     def stale(self) -> bool:
-        return self.form != self._form() or not all(map(torch.equal, self._tensors(), self.values))
+        if self.form != self._form() or not all(map(torch.equal, self._tensors(), self.values)):
+            return True
+        if self.scores is None:
+            return False
+        return not self.evaluator.scores_alone(self.evaluator.cloud).allclose(self.scores, 1e-5, 1e-6)
 
 
 class RegionGame:
@@ -92,7 +101,7 @@ class RegionGame:
     def _refresh(self) -> None:
         self.evaluator = self._build()
         self.evaluator.check([Play.every(self.points[None], self.regions, probe_coalitions(self.num_players))])
-        self._snapshot = _Snapshot(self.evaluator.dense.modules) if self.evaluator.collapsed else None
+        self._snapshot = _Snapshot(self.evaluator) if self.evaluator.collapsed else None
 
     def __call__(self, coalitions: Any) -> Tensor:
         """(B, n) bool -> (B,) float32 values, on the device of ``coalitions``."""

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pcinterp.games.collapsed import CollapsedScorer
 from pcinterp.games.dense import DenseScorer
+from pcinterp.games.surroundings import doubtful_op, is_whole_network
 from pcinterp.networks.fast import FastPath, Outlook, Packed
 from pcinterp.networks.recognition import Twin, Unrecognised, recognise
 from pcinterp.ops import Ops, backend, backend_name
@@ -23,12 +24,18 @@ class Source:
 
     provider: Any
     description: str
+    is_network: bool = False  # rather than a part of it, or its twin
 
 
-def own_source(dense: DenseScorer) -> Source | None:
+def own_source(dense: DenseScorer, clouds: Sequence[Tensor]) -> Source | None:
     """The outermost part of the network that offers a fast path."""
     offers = (module for module in dense.modules.modules() if callable(getattr(type(module), "fast_path", None)))
-    return next((Source(module, f"its {type(module).__name__}") for module in offers), None)
+    if (provider := next(offers, None)) is None:
+        return None
+    description = f"its {type(provider).__name__}"
+    if op := doubtful_op(provider, dense, clouds[0]):
+        raise Unrecognised(f"it runs {op} beside what the fast path of {description} covers")
+    return Source(provider, description, is_whole_network(provider, dense))
 
 
 def recognised_source(dense: DenseScorer, clouds: Sequence[Tensor]) -> Source:

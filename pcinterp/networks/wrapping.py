@@ -50,7 +50,7 @@ class Wrapped(nn.Module):
         return [self, *(Wrapped(self.model, input, self.output, self.select, self.fields) for input in others)]
 
     def forward(self, points: Tensor) -> Tensor:
-        scores = self._pick(self._call(points))
+        scores = self._pick(self.call_model(points))
         shape = tuple(scores.shape) if isinstance(scores, Tensor) else None
         squeezed = shape is not None and len(points) == 1 and len(shape) < 2
         if shape is None or not (squeezed or (shape[:1] == (len(points),) and set(shape[2:]) <= {1})):
@@ -66,7 +66,7 @@ class Wrapped(nn.Module):
             scores = scores - (-scores.expm1()).clamp(min=2**-25).log()
         return with_two_classes(scores)
 
-    def _call(self, points: Tensor) -> Any:
+    def call_model(self, points: Tensor) -> Any:
         if self.input == "bnc":
             return self.model(points)
         if self.input == "bcn":

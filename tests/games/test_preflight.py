@@ -53,6 +53,27 @@ def test_a_module_behind_a_function_runs_in_eval_mode_and_is_left_untouched(hide
     assert model.training and model.norm.training and torch.equal(model.norm.running_mean, before)
 
 
+class Functional(nn.Module):
+    """It calls no other module, so no hook sees it."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(3, 3))
+
+    def forward(self, points):
+        return F.dropout(points.amax(1) @ self.weight, 0.5, self.training)
+
+
+@pytest.mark.parametrize("scripted", [False, True])
+def test_a_module_that_is_only_reached_through_a_method_runs_in_eval_mode(scripted):
+    model = Functional().eval()
+    expected = values(model)
+    model = (quietly(lambda: torch.jit.script(model)) if scripted else model).train()
+    for network in (model.forward, lambda points: model.forward(points)):
+        torch.testing.assert_close(values(network), expected)
+    assert model.training
+
+
 def enliven_pooled(model):
     model.norm.running_mean.uniform_(-1, 1)
     return model.eval()
@@ -99,15 +120,50 @@ def test_a_hook_that_only_watches_keeps_the_fast_path():
 
 @pytest.mark.parametrize("bounds", [(-1.2, 1.2), (-1.1, None), (None, 1.1)])
 def test_a_network_that_differs_only_at_some_poses_does_not_get_its_look_alikes_numbers(bounds):
-    class Clamped(GCNN):
-        def forward(self, points):
-            return super().forward(points.clamp(*bounds))
-
-    network = enliven(Clamped(3, **SMALL["gcnn"]))
+    network = small_network("gcnn")
+    network.register_forward_pre_hook(lambda module, inputs: inputs[0].clamp(*bounds))
     routes = [
         pcinterp.analyze(network, CLOUDS, transforms=name, **BRIEF).summary()["route"] for name in ("rotation", "scale")
     ]
     assert routes == ["collapsed", "dense"]
+
+
+def doubled_if_rare(points, logits):
+    distinct = (points != points.mean(1, keepdim=True)).any(2).sum(1, keepdim=True)
+    return logits * (1 + (distinct == 77))
+
+
+class Rare(GCNN):
+    def forward(self, points):
+        return doubled_if_rare(points, super().forward(points))
+
+
+def test_code_around_a_backbone_keeps_its_fast_path_only_if_it_has_no_cases():
+    plain, subclass = small_network("gcnn"), enliven(Rare(3, **SMALL["gcnn"]))
+    for network in (subclass, lambda points: doubled_if_rare(points, plain(points))):
+        assert "dense path (no fast path fits: it runs ne beside" in route_of(network)
+    assert "its GCNN" in route_of(lambda points: plain(points.mT.mT.float()).log_softmax(1))
+
+
+def route_of(network):
+    return pcinterp.RegionGame(network, cloud(), 0).evaluator.describe_route()
+
+
+def test_a_masked_class_does_not_hide_what_the_others_do():
+    model = BatchWideRange(classes=4).eval()
+
+    def masking(points):
+        return model(points).masked_fill(torch.arange(4) == 3, -1e9)
+
+    torch.testing.assert_close(values(masking), each_alone(masking), atol=1e-5, rtol=1e-4)
+
+
+def test_a_game_follows_a_constant_that_a_recognised_network_reads():
+    model, settings, everyone = Pooled(classes=2).eval(), {"temperature": 1.0}, torch.ones(1, 32, dtype=torch.bool)
+    game = pcinterp.RegionGame(lambda points: model(points) / settings["temperature"], cloud(), 0)
+    before, settings["temperature"] = game(everyone), 2.0
+    torch.testing.assert_close(game(everyone), before / 2)
+    assert game.route == "collapsed"
 
 
 @pytest.mark.parametrize("after", [0, 2], ids=["in the preflight", "in the middle of the run"])
