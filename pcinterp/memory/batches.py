@@ -1,6 +1,6 @@
 """Finds the clouds and labels in anyone's batch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +34,8 @@ def open_batch(batch: Any, unpack: Unpack | None = None, fields: Fields | None =
     elif hasattr(batch, "to_data_list"):
         graphs = batch.to_data_list()
         fields = fields or _fields_of(graphs[0])
-        return _checked([_cloud_of(graph, fields) for graph in graphs], _entry(batch, _LABEL_KEYS), fields)
+        keys = sorted((key for key in _LABEL_KEYS if key in batch), key=lambda key: len(batch[key]) != len(graphs))
+        return _checked([_cloud_of(graph, fields) for graph in graphs], _entry(batch, keys), fields)  # y may be parts
     elif isinstance(batch, Mapping):
         points, labels = _entry(batch, _POINT_KEYS), _entry(batch, _LABEL_KEYS)
     else:
@@ -46,7 +47,7 @@ def open_batch(batch: Any, unpack: Unpack | None = None, fields: Fields | None =
         return _checked([torch.as_tensor(cloud) for cloud in points], labels, None)
 
 
-def _entry(batch: Any, keys: tuple[str, ...]) -> Any:
+def _entry(batch: Any, keys: Sequence[str]) -> Any:
     return next((batch[key] for key in keys if key in batch), None)
 
 

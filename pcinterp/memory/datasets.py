@@ -16,6 +16,7 @@ from pcinterp.errors import InputError, blaming
 from pcinterp.games.isolation import device_of, isolated, preserved_generators, seed_generators
 from pcinterp.memory.arrays import as_array, with_labels
 from pcinterp.memory.batches import Opened, Unpack, open_batch
+from pcinterp.memory.samplers import visited
 from pcinterp.networks.wrapping import Fields, wrap
 
 _MOST_SCANNED = 4096
@@ -42,7 +43,7 @@ def read_dataset(
 ) -> Sampled:
     """Enough clouds to choose ``wanted`` from, or all for None. ``prepare`` is applied to each batch.
 
-    A loader's data set is read directly, so that neither shuffling nor the number of ranks has a say.
+    A loader's data set is read directly, so that shuffling and the number of ranks have no say.
     """
     dataset = source.dataset if isinstance(source, DataLoader) else source
     most = None if wanted is None else max(wanted, _KEPT_PER_CLASS)
@@ -104,7 +105,8 @@ def _batches(source: Any, dataset: Any, most: int | None) -> Iterator[tuple[str 
     elif hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__") and not isinstance(dataset, dict):
         names = getattr(dataset, "names", None)
         named = isinstance(names, Sequence | np.ndarray) and len(set(names)) == len(dataset)
-        items = ((str(names[i]) if named else f"cloud_{i}", dataset[i]) for i in _indices(dataset, most))  # type: ignore[index]
+        chosen = _worth_reading(dataset, np.arange(len(dataset)) if loader is None else visited(loader), most)
+        items = ((str(names[i]) if named else f"cloud_{i}", dataset[i]) for i in chosen)  # type: ignore[index]
     elif hasattr(source, "__iter__") and not isinstance(source, dict):
         yield from ((None, batch) for batch in islice(source, _MOST_SCANNED))
         return
@@ -118,15 +120,15 @@ def _batches(source: Any, dataset: Any, most: int | None) -> Iterator[tuple[str 
                 yield name, (_collated if loader is None else loader.collate_fn)([item])
 
 
-def _indices(dataset: Any, most: int | None) -> list[int]:
+def _worth_reading(dataset: Any, indices: np.ndarray, most: int | None) -> list[int]:
     """Where the labels can be had without the clouds, only the clouds that may be wanted are read."""
     if most is None:
-        return list(range(len(dataset)))
+        return indices.tolist()
     for key in ("labels", "label", "targets", "y"):
         labels = getattr(dataset, key, None)
         if isinstance(labels, Tensor | np.ndarray | list) and as_array(labels).size == len(dataset):
-            return sorted(classes_in_turn(as_array(labels).ravel())[: 4 * most])
-    return np.linspace(0, len(dataset) - 1, min(len(dataset), _MOST_SCANNED)).round().astype(int).tolist()
+            return sorted(indices[classes_in_turn(as_array(labels).ravel()[indices])[: 4 * most]].tolist())
+    return indices[np.linspace(0, len(indices) - 1, min(len(indices), _MOST_SCANNED)).round().astype(int)].tolist()
 
 
 def _channels_first(cloud: Tensor, network: Callable[..., Any]) -> bool:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pcinterp.errors import InputError, blaming
 from pcinterp.logs import silenced
+from pcinterp.memory.arrays import is_arrays
 from pcinterp.pipeline.builder import prepare
 from pcinterp.pipeline.opening import is_path
 from pcinterp.pipeline.ranks import Ranks
@@ -137,10 +138,10 @@ def analyze(
         data, points = points, None
     if data is None:
         raise InputError("give the data to analyse")
-    if not is_path(data) and class_names is None and classes is not None:
+    if not is_path(data) and is_arrays(data) and class_names is None and classes is not None:
         class_names, classes = [str(name) for name in classes], None
-    if isinstance(regions, Number):
-        num_regions, regions = regions, None  # type: ignore[assignment]
+    if isinstance(regions, Number) or getattr(regions, "ndim", None) == 0:
+        num_regions, regions = regions, None
 
     ranks = Ranks(distributed)
     device = device_for(network, model, data, accelerator, ranks)

@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from pcinterp.data.catalogue import identify
@@ -76,7 +77,7 @@ def _wrapped(loaded: LoadedNetwork, request: NetworkRequest, data: Data) -> Wrap
 
 def _subjects(selection: Selection, request: Request) -> list[Subject]:
     data, partitions = selection.data, request.data.partitions
-    if partitions is not None and len(data.clouds) == 1 and torch.as_tensor(partitions[0]).dim() == 0:
+    if partitions is not None and len(data.clouds) == 1 and len(partitions) > 1 and not np.ndim(partitions[0]):
         partitions = [partitions]  # one cloud's own
     if partitions is not None and len(partitions) != len(data.clouds):
         raise InputError(f"there are {len(data.clouds)} clouds but {len(partitions)} partitions in `regions`")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from numbers import Number
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from pcinterp.pipeline.settings import FEWEST_CLOUDS, Preset
 
 
 def _listed(names: Sequence[str] | str | None) -> list[str]:
-    return [] if names is None else [names] if isinstance(names, str) else list(map(str, names))
+    return [] if names is None else list(map(str, [names] if isinstance(names, str | Number) else names))
 
 
 def _require_class(subject: str, name: str, classes: Sequence[str] | None) -> int:
@@ -103,7 +104,7 @@ class Selection:
     def _count(self, request: DataRequest, preset: Preset) -> int:
         if request.clouds is not None:
             return whole_number("`clouds`", request.clouds, 1, 10**6)
-        if self.data.take_all or request.names:
+        if self.data.take_all or _listed(request.names):
             return len(self.wanted)
         classes = len(np.unique(self.data.clouds.labels[self.wanted])) if self.labelled else FEWEST_CLOUDS
         return min(max(preset.clouds_per_class * classes, FEWEST_CLOUDS), preset.most_clouds)

@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import DataLoader, IterableDataset, TensorDataset, get_worker_info
+from lightning_fabric.utilities.distributed import DistributedSamplerWrapper
+from torch.utils.data import (
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    SubsetRandomSampler,
+    TensorDataset,
+    get_worker_info,
+)
 from torch_geometric.data import Batch, Data
 from torch_geometric.loader import DataLoader as GraphLoader
 from torch_geometric.nn import global_max_pool
@@ -120,6 +128,28 @@ def test_more_channels_than_points_are_taken_as_the_model_takes_them(first):
     model, points = Pooled(64).eval(), torch.cat([cloud(48), torch.rand(48, 61)], 1)
     network, item = ((lambda x: model(x.mT)), points.T) if first else (model, points)
     assert sensitivity_of(network, DataLoader([(item, 1)])) == pytest.approx(sensitivity_of(model, points, 1), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "numbers"),
+    [
+        ({"shuffle": True}, range(6)),
+        ({"sampler": SubsetRandomSampler([1, 4, 5])}, [1, 4, 5]),
+        ({"batch_sampler": [[5, 4], [1]]}, [1, 4, 5]),
+        ({"sampler": DistributedSampler(PAIRS, 2, 1)}, range(6)),
+        ({"sampler": DistributedSamplerWrapper(SubsetRandomSampler([1, 4, 5]), 2, 1)}, [1, 4, 5]),
+    ],
+)
+def test_a_loader_gives_the_clouds_that_its_sampler_does_on_any_rank(options, numbers):
+    report = pcinterp.analyze(Pooled(), DataLoader(PAIRS, **options), **BRIEF | {"transforms": []})
+    assert sorted(own.name for own in report.clouds) == [f"cloud_{number}" for number in numbers]
+
+
+def test_classes_choose_among_a_data_sets_clouds():
+    parts = [Data(pos=points, y=torch.zeros(96).long(), category=label[None]) for points, label in PAIRS]
+    for choice in ({"classes": ["b", "c"], "class_names": list("abc")}, {"classes": [1, 2]}, {"exclude_classes": 0}):
+        report = pcinterp.analyze(Pooled(), parts, **BRIEF | {"transforms": []} | choice)
+        assert sorted(own.label for own in report.clouds) == [1, 1, 2, 2]
 
 
 def test_survey_coordinates_are_not_rounded_in_silence():
