@@ -13,7 +13,11 @@ _FARTHEST = 1e4  # from the origin, in units of the cloud's size
 
 
 def as_tensor(values: Any) -> Tensor:
-    return values.detach().cpu() if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+    if isinstance(values, Tensor):
+        return values.detach().cpu()
+    if (array := np.array(values)).dtype.kind not in "biuf":
+        raise InputError(f"needs numbers, got {values!r:.40}")
+    return torch.from_numpy(array)
 
 
 def as_cloud(points: Any) -> Tensor:

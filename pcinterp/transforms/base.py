@@ -21,7 +21,7 @@ def units(**by_parameter: str) -> Mapping[str, str]:
 
 
 class Transform(ABC):
-    """A family of poses of a cloud. Points must keep their number and order, so that regions keep their meaning.
+    '''A family of poses of a cloud. Points must keep their number and order, so that regions keep their meaning.
 
     The first line of a subclass's docstring explains it on the pages, and its attributes are its settings.
 
@@ -29,7 +29,7 @@ class Transform(ABC):
         >>> import torch
         >>> import pcinterp
         >>> class Shear(pcinterp.Transform):
-        ...     '''Leans the cloud along x.'''
+        ...     """Leans the cloud along x."""
         ...
         ...     units = {"slope": ""}
         ...
@@ -41,7 +41,7 @@ class Transform(ABC):
         ...         return cloud.with_xyz(cloud.xyz + lean[..., None] * torch.tensor([1, 0, 0]))
         >>> Shear().name
         'shear'
-    """
+    '''
 
     name: str
     """By default the class's name, in lower case."""

@@ -56,6 +56,8 @@ PoseGrid.__doc__ = """The settings of all built-in transforms, for ``poses=``. D
 
 def resolve_transforms(wanted: Transforms | None, poses: Any = None) -> tuple[Transform, ...]:
     """The built-in ones come first, in a fixed order. ``poses``, a dict or a :class:`PoseGrid`, changes their grids."""
+    if not isinstance(poses, Mapping | PoseGrid | None):
+        raise InputError(f"`poses` is a dict of settings or a PoseGrid, got {poses!r:.60}")
     changes = dict(vars(poses) if isinstance(poses, PoseGrid) else poses or {})
     for name in changes:
         require_choice("a pose setting", name, _ALL_SETTINGS)

@@ -1,19 +1,29 @@
 """A user's function as a transform."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pcinterp.errors import InputError
 from pcinterp.geometry.cloud import Cloud
 from pcinterp.geometry.regions import as_tensor
 from pcinterp.transforms.base import Transform
 
 
 def as_poses(made: Any) -> Tensor:
-    return torch.stack([as_tensor(pose) for pose in made]) if isinstance(made, list | tuple) else as_tensor(made)
+    if isinstance(made, Tensor | np.ndarray):
+        poses = as_tensor(made)
+    elif isinstance(made, Iterable):
+        poses = torch.stack([as_tensor(pose) for pose in made])
+    else:
+        raise InputError(f"must return its poses, but gave {made!r:.40}")
+    if poses.dim() != 3:
+        raise InputError(f"must return all its poses, as (poses, points, channels), but gave {tuple(poses.shape)}")
+    return poses
 
 
 class FunctionTransform(Transform):

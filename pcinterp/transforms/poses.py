@@ -19,7 +19,7 @@ from pcinterp.transforms.base import Transform
 from pcinterp.transforms.catalogue import built_in
 from pcinterp.transforms.function import as_poses
 from pcinterp.transforms.pictures import affine_maps, maps_fit
-from pcinterp.transforms.point_order import reorders
+from pcinterp.transforms.point_order import PointOrder
 
 _HOST = torch.device("cpu")
 _BLOCK_POSES, _BLOCK_POINTS = 512, 2**22
@@ -66,9 +66,9 @@ class Poses:
         if self.ours:
             return self.make(list(numbers))
         found: dict[int, Tensor] = {}
-        for span in (block.span for block in self.blocks):
-            if own := [number for number in numbers if span.start <= number < span.stop]:
-                found |= dict(zip(own, self.make(span)[[number - span.start for number in own]], strict=True))
+        for block in self.blocks:
+            if own := [number for number in numbers if block.span.start <= number < block.span.stop]:
+                found |= dict(zip(own, block.make()[[number - block.span.start for number in own]], strict=True))
         return torch.stack([found[number] for number in numbers])
 
     @property
@@ -123,7 +123,7 @@ class Block:
 
     def _checked(self, made: Tensor) -> Tensor:
         poses = self.poses
-        if not poses.ours and any(reorders(poses.cloud.xyz, pose[:, :3].double()) for pose in made):
+        if not poses.ours and any(map(PointOrder(poses.cloud.xyz).is_lost_in, made[..., :3].double())):
             raise InputError(
                 f"the transform {poses.transform.name} reorders the points, so regions would lose their meaning; "
                 "move each point, and leave it in its place in the array"
@@ -134,7 +134,13 @@ class Block:
         return self.span.stop - self.span.start
 
     def make(self) -> Tensor:
-        return self.poses.make(self.span)
+        made = self.poses.make(self.span)
+        if not self.poses.ours and fingerprint(made.numpy()) != self.fingerprint:
+            raise InputError(
+                f"the transform {self.poses.transform.name} gives other poses each time; "
+                "draw from the global generators of torch or NumPy, which are seeded for it"
+            )
+        return made
 
 
 class LatestPoses:

@@ -148,6 +148,8 @@ def shuffled(points):
         lambda points: points[points[:, 0].argsort()] * torch.tensor([1, 2, 1]),
         lambda points: torch.cat([points[:80], points[80:].flip(0)]) @ rotation_matrices(torch.ones(3)),
         lambda points: points[torch.randint(len(points), (len(points),))],
+        lambda points: torch.cat([points[:60], points[64:], points[:1].expand(4, -1)]),
+        lambda points: torch.cat([shuffled(points[:48]), points[48:] + 0.01]),
     ],
 )
 def test_a_transform_that_reorders_points_is_refused(reorder):
@@ -159,6 +161,8 @@ def test_a_transform_that_reorders_points_is_refused(reorder):
     "change",
     [
         lambda points: -points,
+        lambda points: points.abs(),
+        lambda points: torch.where(torch.rand(len(points), 1) < 0.5, points[:1], points),
         lambda points: points + 0.2 * torch.randn_like(points),
         lambda points: points * (torch.rand(len(points), 1) < 0.2),
         lambda points: torch.where(torch.rand(len(points), 1) < 0.3, torch.rand_like(points) * 2 - 1, points),
@@ -170,6 +174,29 @@ def test_a_transform_that_reorders_points_is_refused(reorder):
 def test_a_transform_that_only_moves_points_is_not(change):
     symmetric = torch.cat([cloud(), -cloud()])  # so that its mirror image is the same set of points
     assert sensitivity_of(Pooled(), symmetric, 0, lambda points: [points * 1.1, change(points)]) > 0
+
+
+class OwnGenerator(pcinterp.Transform):
+    generator = torch.Generator()
+
+    def parameters(self, cloud):
+        return torch.arange(3)
+
+    def apply(self, cloud, parameters):
+        return cloud.points + torch.randn(len(parameters), 1, 3, generator=self.generator)
+
+
+@pytest.mark.parametrize(
+    ("transform", "message"),
+    [
+        (OwnGenerator, "other poses each time"),
+        (lambda points: None, "must return its poses"),
+        (lambda points: points, "must return all its poses"),
+    ],
+)
+def test_a_transform_without_fixed_poses_is_refused(transform, message):
+    with pytest.raises(pcinterp.InputError, match=message):
+        sensitivity_of(Pooled(), cloud(), 0, transform)
 
 
 def test_a_users_own_transform_may_take_the_name_of_a_later_built_in_one():
