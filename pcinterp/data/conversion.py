@@ -69,7 +69,7 @@ class Converter:
         waiting = {path: cached for path in paths if not (cached := self._cache_path(path)).exists()}
         if len(waiting) > 1 and sum(path.stat().st_size for path in waiting) > _WORTH_WORKERS:
             from joblib import Parallel, delayed
-            from tqdm.auto import tqdm
+            from tqdm import tqdm
 
             jobs = (delayed(self._file)(path.absolute(), cached) for path, cached in waiting.items())
             for _ in tqdm(Parallel(-1, return_as="generator")(jobs), "Converting", len(waiting), disable=None):

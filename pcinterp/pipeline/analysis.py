@@ -5,15 +5,16 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm as PlainBar
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
-from pcinterp.errors import first_line
+from pcinterp.errors import InputError, first_line
+from pcinterp.fingerprints import fingerprint
 from pcinterp.games.evaluator import Evaluator
 from pcinterp.games.isolation import isolated
 from pcinterp.games.play import Play
@@ -76,13 +77,15 @@ class Analysis:
         return sum(piece.size for piece in self._first_pieces()) + self._later
 
     def seconds(self, coalitions: int, ranks: int = 1) -> float:
-        """About how long so many passes take, from timing a few."""
+        """About how long so many passes take, from timing a few of them, with their share of new poses."""
         subject = self.subjects[0]
         usual, count, rates = self.originals[subject].plan.coalitions, 8, list[float]()
+        poses_a_pass = sum(table.games for table in self.tables.values()) / self.coalitions
         while not rates or (count <= coalitions / 300 and count / rates[-1] < 2 * _TIMED_SECONDS):
-            sample = usual[((torch.arange(count) + 0.5) * len(usual) / count).long()]
+            numbers, poses = torch.arange(count), subject.points.expand(1 + int(count * poses_a_pass), -1, -1)
+            columns = ((numbers + 0.5) * len(usual) / count).long()
             start = time.perf_counter()
-            self.evaluator.logits([Play.every(subject.points[None], subject.regions, sample)])
+            self.evaluator.logits([Play(poses, subject.regions, usual, numbers % len(poses), columns)])
             rates.append(count / (time.perf_counter() - start))
             count *= 4
         filling = _SECONDS_A_TABLE * len(self.tables) * (self._estimating_on == _HOST)
@@ -90,13 +93,16 @@ class Analysis:
 
     def run(self, ranks: Ranks, out: Path | None = None, progress: bool = False, announce: bool = True) -> Report:
         """Every rank gets the whole report. ``out`` keeps the finished pieces, and gets the result files."""
+        pieces = self._first_pieces()
+        if len(set(ranks.each(lambda: fingerprint([piece.key for piece in pieces])))) > 1:
+            raise InputError("the ranks have different clouds or poses; give all the same data, and seed any transform")
         with ExitStack() as stack:
             store = None
             if out:
                 owner = ranks.first(lambda: stack.enter_context(claimed(out, self.description)).owner)
                 store = PieceStore(out, owner)
             workers = Workers(self.evaluator, ranks, store)
-            left = workers.missing(self._first_pieces())
+            left = workers.missing(pieces)
             to_do = sum(piece.size for piece in left) + self._later
             if announce and ranks.rank == 0:
                 self._announce(to_do, workers.reused, ranks.size)
@@ -117,10 +123,12 @@ class Analysis:
         for warning in self.description["warnings"]:
             log.warning("%s", warning)
         clouds = f"{len(self.subjects)} cloud{'s' * (len(self.subjects) > 1)}"
+        growth = sum(table.growth for table in self.tables.values())
         log.info(
-            "Preset %s on %s plans about %s coalitions%s, by %s, on %d × %s. That takes %s.",
+            "Preset %s on %s plans about %s coalitions%s, by %s, on %d × %s. That takes %s.%s",
             *(self.settings.preset, clouds, f"{to_do:,}", f" beyond {stored:,} that are stored" * bool(stored)),
             *(self.evaluator.describe_route(), ranks, self.evaluator.device.type, duration(self.seconds(to_do, ranks))),
+            f" Transforms with poses of your own may need up to {growth:,} more." * bool(growth),
         )
 
     def _attributions(self, workers: Workers, bar: tqdm) -> dict[Block, Found]:
@@ -158,7 +166,10 @@ class Analysis:
 
     def _finish(self, workers: Workers, found: dict[Block, Found], bar: tqdm) -> list[CloudResult]:
         originals = {s: _original(original.estimate(workers.done)) for s, original in self.originals.items()}
-        transforms = {s: {p.transform.name: _attributions(p, found) for p in own} for s, own in self.posed.items()}
+        transforms = {
+            s: {poses.transform.name: _attributions(poses, found, s.label) for poses in own}
+            for s, own in self.posed.items()
+        }
         checks = {s: FaithfulnessJob(s, self.originals[s], originals[s].shapley[0]) for s in self.subjects}
         rotations = {s: poses for s, own in self.posed.items() for poses in own if poses.transform.name == "rotation"}
         jobs = [job for s in self.interacting for job in curve_jobs(s, transforms[s].get("rotation"), rotations.get(s))]
@@ -191,27 +202,28 @@ def _bar(total: int, shown: bool) -> tqdm:
     """In a log file, it adds a line only every half minute."""
     pause = 0.1 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
     options = {"unit": " coalitions", "unit_scale": True, "smoothing": 0, "leave": False}
-    bar = tqdm if shown else PlainBar
-    return bar(total=total, file=None if shown else io.StringIO(), mininterval=pause, delay=pause, **options)
+    return tqdm(total=total, file=None if shown else io.StringIO(), mininterval=pause, delay=pause, **options)
 
 
 def _original(found: Found) -> Attributions:
     return Attributions(np.zeros((1, 1)), np.zeros(1), **found.columns, pictured=np.zeros(0, int))
 
 
-def _attributions(poses: Poses, found: dict[Block, Found]) -> Attributions:
+def _attributions(poses: Poses, found: dict[Block, Found], label: int) -> Attributions:
     parts = [found[block].columns for block in poses.blocks]
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    worst, matrices = int(columns["full"].argmin()), poses.matrices
-    pictured = [worst] if matrices is not None else poses.transform.pictured(poses.strength, worst)
-    return Attributions(
+    matrices = poses.matrices
+    attributions = Attributions(
         poses.parameters.numpy(),
         poses.strength.numpy(),
         **columns,
-        pictured=np.array(pictured),
+        pictured=np.zeros(0, int),
         imprint=poses.imprint.numpy(),
         matrices=None if matrices is None else matrices.numpy(),
     )
+    worst = attributions.most_damaging(label)
+    pictured = [worst] if matrices is not None else poses.transform.pictured(poses.strength, worst)
+    return replace(attributions, pictured=np.array(pictured))
 
 
 def _shown(posed: Sequence[Poses], found: dict[str, Attributions]) -> dict[str, np.ndarray]:

@@ -54,18 +54,16 @@ def preflight_probes(posed: Posed) -> list[Play]:
 
 
 def witnesses(evaluator: Evaluator, posed: Posed) -> dict[str, Witness]:
-    """For each cloud, v at the farthest and the smallest pose of each transform."""
-    numbers = {
-        poses: _extremity(poses)[:, [_FARTHEST_MOVED, 2]].argmax(0).tolist() for own in posed.values() for poses in own
-    }
+    """For each cloud, v at the poses of each transform that are extreme in some way."""
+    numbers = {poses: _extremity(poses).argmax(0).unique().tolist() for own in posed.values() for poses in own}
     plays = [_probe(subject, [poses.at(numbers[poses]) for poses in own]) for subject, own in posed.items()]
     found: dict[str, Witness] = {}
     for (subject, own), logits in zip(posed.items(), evaluator.logits(plays), strict=True):
-        original, *parts = log_odds(logits, subject.label).view(-1, 4).tolist()
-        values = {poses.transform.name: part for poses, part in zip(own, parts, strict=True)}
+        names = ["whole", "original", *(poses.transform.name for poses in own)]
+        parts = log_odds(logits, subject.label).split([1, 3, *(2 * len(numbers[poses]) for poses in own)])
         found[subject.name] = {
             "cloud": subject.fingerprint,
             "poses": {poses.transform.name: float(poses.imprint.abs().sum()) for poses in own},
-            "values": {"whole": original[:1], "original": original[1:], **values},
+            "values": {name: part.tolist() for name, part in zip(names, parts, strict=True)},
         }
     return found

@@ -153,6 +153,11 @@ class Table:
     def is_whole(self) -> bool:
         return bool((self.counts == self.width).all())
 
+    @property
+    def growth(self) -> int:
+        """The most passes that it may still ask for."""
+        return 0 if self.block.poses.transform.passes else int((self.width - self.counts).sum())
+
     def estimate_whole(self, done: Done, device: torch.device) -> Found:
         table, predicted = self.values(done)
         in_plan_order, plan = self._columns[0].argsort(), plan_on(self.plan, device)

@@ -53,7 +53,13 @@ def test_a_folder_of_other_results_is_refused(tmp_path, change, message):
 
 
 @pytest.mark.parametrize(
-    "change", [lambda x: x - x.mean(1, keepdim=True), lambda x: x.clamp(-1.1, 1.1)], ids=["centres", "clamps"]
+    "change",
+    [
+        lambda x: x - x.mean(1, keepdim=True),
+        lambda x: x.clamp(-1.1, 1.1),
+        lambda x: x.maximum(torch.tensor([-9, -9, -0.55])),
+    ],
+    ids=["centres", "clamps", "has a floor"],
 )
 def test_code_that_changed_only_away_from_the_original_pose_is_noticed(tmp_path, change):
     model = Pooled().eval()
