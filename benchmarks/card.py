@@ -137,6 +137,13 @@ class _Literals(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
+def kernel_class() -> type:
+    """It is another in Triton's interpreter."""
+    from pcinterp.ops.cuda.products import multiply
+
+    return type(multiply)
+
+
 @contextmanager
 def pretend_card(with_values: bool = True) -> Iterator[Card]:
     """In here, ``CARD`` is a device. With values it runs the plain ops; without, Triton's launches are only counted."""
@@ -158,5 +165,5 @@ def pretend_card(with_values: bool = True) -> Iterator[Card]:
         if with_values:
             stack.enter_context(_Literals())
         else:
-            stack.enter_context(patch("triton.runtime.jit.KernelInterface.__getitem__", launcher))
+            stack.enter_context(patch.object(kernel_class(), "__getitem__", launcher))
         yield stack.enter_context(card)

@@ -1,6 +1,6 @@
-"""Each preset's filled-in tables against the full ones, on networks and clouds that played no part in the design.
+"""Each preset's filled-in tables against the full ones, on tables that played no part in the design.
 
-Recording the full tables takes hours on a CPU. They are kept in ``runs/tables``, and then this takes a minute.
+Recording the full tables takes about an hour on two cores. They are kept in ``runs/tables``, and then this takes a minute.
 """
 
 from collections import defaultdict
@@ -28,9 +28,13 @@ from pcinterp.transforms.catalogue import PAPER_TRANSFORMS, resolve_transforms
 from pcinterp.transforms.poses import Block, Poses
 
 PLAN = shapley_plan(32, 1024, 0)
-_ALL, _SMALL = PAPER_TRANSFORMS, PAPER_TRANSFORMS[2:]
 CASES = {
-    ("pointnet", "bathtub_0107"): _ALL,
+    ("pointnet", "chair_0892"): ("rotation",),
+    ("pointnet", "table_0394"): ("translation", "scale", "linearity", "scattering"),
+    ("gcnn", "monitor_0467"): ("rotation", "translation"),
+    ("gcnn", "sofa_0683"): ("scale", "linearity", "planarity", "scattering"),
+    ("gcnn", "table_0395"): ("scale", "linearity"),
+    ("dgcnn", "toilet_0346"): ("rotation", "scale", "linearity", "planarity"),
 }
 
 

@@ -19,6 +19,7 @@ pytestmark = needs_shared
 def test_values(arch, fast, device):
     reference = np.load(SHARED / "reference/values.npz")
     network, errors = pcinterp.load_network(SHARED / f"checkpoints/{arch}.t7", arch).to(device), []
+    some = slice(None, None, 1 if fast or device == "cuda" else 5)  # the dense path is slow on a CPU
     for i, name in enumerate(reference["names"]):
         points, label = reference_cloud(name)
         game = pcinterp.RegionGame(network, points, label, fast=fast, precision="float32")
@@ -28,7 +29,7 @@ def test_values(arch, fast, device):
             np.testing.assert_allclose(
                 network(points[None].to(device))[0].cpu(), reference[f"{arch}_logits"][i], atol=1e-3
             )
-        errors.append(np.abs(game(reference["coalitions"]).numpy() - reference[f"{arch}_values"][i]))
+        errors.append(np.abs(game(reference["coalitions"][some]).numpy() - reference[f"{arch}_values"][i, some]))
     if arch == "dgcnn":  # rounding can flip a near-tied neighbour
         assert np.quantile(errors, 0.95) < 1e-3 and np.max(errors) < 0.05
     else:

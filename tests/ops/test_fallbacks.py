@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import pcinterp
+from benchmarks.card import kernel_class
 from pcinterp import compiling
 from pcinterp.ops import cpu, plain, tuning
 from tests.support import cloud, coalitions_of_every_size, python, small_network
@@ -38,7 +39,7 @@ def test_training_and_analysis_go_on_where_triton_cannot_build(arch, monkeypatch
     def no_header(kernel, grid):
         raise RuntimeError("Python.h: No such file or directory")
 
-    monkeypatch.setattr("triton.runtime.jit.KernelInterface.__getitem__", no_header)
+    monkeypatch.setattr(kernel_class(), "__getitem__", no_header)
     monkeypatch.setenv("PCINTERP_BACKEND", "triton")
     found = gradient(network), pcinterp.RegionGame(network, cloud(30), 1, 4)(coalitions)
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
@@ -78,6 +79,7 @@ WITHOUT_NUMBA = """
 import sys
 sys.modules["numba"] = None
 import pcinterp
+from benchmarks.card import kernel_class
 from tests.support import small_network
 report = pcinterp.analyze(small_network("gcnn"), sys.argv[1], points=48, transforms="linearity", regions=7, budget=60,
                           interactions=False, normalize=True)
