@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 
 PARTS = {
     "speed": "speed:main",
+    "jobs": "jobs:main",
     "public": "public:main",
     "commands": "commands:main",
     "ranks": "commands:ranks",

@@ -67,7 +67,7 @@ def main() -> None:
 
 
 def ranks() -> None:
-    times = [analyze("pointnet", f"--clouds 5 --accelerator cpu --devices {count}", threads=1)[0] for count in (1, 2)]
+    times = [analyze("pointnet", f"--clouds 2 --accelerator cpu --devices {count}", threads=1)[0] for count in (1, 2)]
     show(
         "Single-threaded ranks",
         [{"one": f"{times[0]:.1f} s", "two": f"{times[1]:.1f} s", "gain": f"{times[0] / times[1]:.2f}×"}],

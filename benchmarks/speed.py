@@ -97,7 +97,7 @@ def main() -> None:
     for arch in BACKBONES:
         plain, game = textbook(arch), pcinterp.RegionGame(ours(arch), points, label)
         baseline, captum = textbook_rate(plain, game), captum_rate(plain, game)
-        dense = game_rate(pcinterp.RegionGame(plain, points, label), 32 if ON_CPU else 2048)
+        dense = game_rate(pcinterp.RegionGame(plain, points, label, fast=False), 32 if ON_CPU else 2048)
         rate = game_rate(game, (1024 if arch in ("pointnet", "dgcnn", "gcnn") else 330) if ON_CPU else 33_000)
         work = operations(game)
         rates = {"textbook": baseline, "captum": captum, "dense path": dense, "fast path": rate}
