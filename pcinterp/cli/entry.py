@@ -2,16 +2,19 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 
 from pcinterp import __version__
 from pcinterp.errors import InputError
 from pcinterp.logs import log
 
 _TRACEBACK = "--traceback"
+_HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage")
 _COMMANDS = {
     "analyze": "measure what a trained network has learnt",
     "train": "train a classifier, analysing it as it learns",
@@ -36,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--version", action="version", version=f"pcinterp {__version__}")
     words = [word for word in arguments if word != _TRACEBACK]
     command = parser.parse_args(words[:1]).command
+    if command == "analyze" and "torch" not in sys.modules and _HUGE_PAGES.exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # page faults would slow the dense path
     module = import_module(f"pcinterp.cli.{command}")
     as_flags = getattr(module, "as_flags", str)
     try:

@@ -19,7 +19,7 @@ from pcinterp.networks.wrapping import Wrapped
 from pcinterp.transfers import sent
 
 # Bytes that the largest tensor of a forward pass may take: within the cache, or a share of the card.
-_CPU_BYTES = 18 * 2**20
+_CPU_BYTES = 9 * 2**20  # larger ones go back to the system after each pass, and fault in again
 _GPU_BYTES = 2**30
 _UNSEEN_BYTES_PER_POINT = 8192  # assumed for TorchScript, whose tensors cannot be watched
 
