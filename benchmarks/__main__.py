@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 from pkgutil import resolve_name
 
 PARTS = {
@@ -26,6 +27,7 @@ PARTS = {
     "faithfulness": "faithfulness:main",
 }
 
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as the command does; page faults would slow the baselines most
 logging.getLogger("pcinterp").setLevel(logging.ERROR)
 parser = argparse.ArgumentParser("python -m benchmarks")
 parser.add_argument(

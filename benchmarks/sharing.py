@@ -1,6 +1,6 @@
 """Each preset's filled-in tables against the full ones, on tables that played no part in the design.
 
-Recording the full tables takes about an hour on two cores. They are kept in ``runs/tables``, and then this takes a minute.
+Recording the full tables takes about an hour on two cores. They are kept in ``runs/tables`` for the next time.
 """
 
 from collections import defaultdict
