@@ -10,7 +10,7 @@ import numpy as np
 
 import pcinterp
 from benchmarks.common import DATA, DEVICE, ROOT, SHARED, TRAINED, ours, show
-from pcinterp.presentation.published import published
+from pcinterp.presentation.published import yardsticks
 from pcinterp.report.records import MEASURES
 from pcinterp.report.summary import figures_by_cloud
 
@@ -40,7 +40,7 @@ def main() -> None:
         elapsed, summary, rows = time.perf_counter() - start, report.summary(), []
         report.description["network"]["adversarial"] = network.endswith("_adv")  # a state dict does not say
         for measure in MEASURES:
-            paper = (published(report, measure) or ("", {}))[1]
+            paper = {name: own.by_network[own.same_network] for name, own in yardsticks(report, measure).items()}
             for transform, entry in summary[measure].items():
                 row = {"figure": f"{transform} {measure}", "ours": f"{entry['mean']:.3f}"}
                 row |= {
