@@ -104,7 +104,7 @@ def test_a_direction_that_the_network_ignores_adds_nothing(transform, undone):
 
 @needs_shared
 def test_quick_gives_the_figures_of_the_reference_tables():
-    ratios, originals = [], {}
+    ratios, correlation_gaps, originals = [], [], {}
     for path in sorted((SHARED / "reference/poses").glob("*.npz")):
         network, name, kind = path.stem.split("-")
         points, label = reference_cloud(name)
@@ -116,4 +116,7 @@ def test_quick_gives_the_figures_of_the_reference_tables():
         found, expected = (functional.sensitivity(estimate.values) for estimate in estimates)
         ratios.append(found.mean() / expected.mean())
         assert abs(ratios[-1] - 1) < 0.12 and (found - expected).norm() < 0.2 * expected.norm(), path.name
+        ours, theirs = (float(functional.correlation(estimate.values)) for estimate in estimates)
+        correlation_gaps.append(ours - theirs)
     assert len(ratios) == 11 and abs(np.mean(ratios) - 1) < 0.03
+    assert abs(np.mean(correlation_gaps)) < 0.015 and np.abs(correlation_gaps).max() < 0.12

@@ -7,7 +7,7 @@ from torch import Tensor
 
 # These are set so that trained networks' filled tables give the figures, and the errors, of their full ones.
 _ERROR_SHARE = 0.72  # of the errors' size that shows in a range
-_TREND_POWER = 0.6
+_HIDDEN_TREND = 2.5  # times the trend that has shown, if nothing were known
 _SCALE_DOUBT = 0.32  # of a player's whole scale of change, if nothing of it were known
 
 
@@ -38,10 +38,15 @@ def with_expected_ranges(guesses: Tensor, errors: Tensor, normals: Tensor) -> Wi
 
 
 def _with_whole_trend(ranges: Tensor, strength: Tensor, known_share: Tensor) -> Tensor:
-    """The prior treats strong and weak players alike, so only the known share of a trend between them has shown."""
-    strength = strength - strength.mean()
-    trend = strength * (ranges @ strength) / (strength @ strength).clamp(min=1e-300)
-    return torch.maximum(ranges + trend * (known_share**-_TREND_POWER - 1), ranges / 2)
+    """The prior treats strong and weak players alike, so it hides a part of any trend of range with strength.
+
+    It hides the most where that trend is faint, and little where the trend already explains the ranges.
+    """
+    strength, spread = strength - strength.mean(), ranges - ranges.mean()
+    trend = strength * (spread @ strength) / (strength @ strength).clamp(min=1e-300)
+    unexplained = 1 - (trend @ trend) / (spread @ spread).clamp(min=1e-300)
+    hidden = _HIDDEN_TREND * (1 - known_share) * unexplained**2
+    return torch.maximum(ranges + hidden * trend, ranges / 2)
 
 
 def _stretched(values: Tensor, ranges: Tensor) -> Tensor:
