@@ -14,8 +14,9 @@ from pcinterp.presentation.published import yardsticks
 from pcinterp.report.records import MEASURES
 from pcinterp.report.summary import figures_by_cloud
 
-ON_CPU = {"gcnn": 30, "gcnn_adv": 10}
-ON_GPU = dict.fromkeys(("pointnet", "pointnet2", "pointconv", "dgcnn", "gcnn", "gcnn_adv"), 30)
+ON_CPU = ("gcnn", "gcnn_adv")
+ON_GPU = ("pointnet", "pointnet2", "pointconv", "dgcnn", *ON_CPU)
+CLOUDS = 30
 
 
 def _reference(network: str, names: list[str], measure: str, transform: str) -> np.ndarray:
@@ -32,11 +33,10 @@ def main() -> None:
     if not TRAINED:
         print("The paper's table needs trained networks, and there are none.")
         return
-    for network, clouds in (ON_CPU if DEVICE.type == "cpu" else ON_GPU).items():
-        start = time.perf_counter()
-        report = pcinterp.analyze(
-            ours(network), DATA, clouds=clouds, interactions=False, out=ROOT / "runs/paper_table" / network
-        )
+    for network in ON_CPU if DEVICE.type == "cpu" else ON_GPU:
+        out = ROOT / "runs/paper_table" / network
+        resumed, start = out.exists(), time.perf_counter()
+        report = pcinterp.analyze(ours(network), DATA, clouds=CLOUDS, interactions=False, out=out)
         elapsed, summary, rows = time.perf_counter() - start, report.summary(), []
         report.description["network"]["adversarial"] = network.endswith("_adv")  # a state dict does not say
         for measure in MEASURES:
@@ -55,4 +55,5 @@ def main() -> None:
                         row["gap"] = f"{gaps.mean() / reference.mean():+.1%}"
                         row["nine in ten clouds"] = f"{np.quantile(np.abs(gaps / reference), 0.9):.1%}"
                 rows.append(row)
-        show(f"{network}, {clouds} clouds: {summary['coalitions']:,} coalitions in {elapsed:.0f} s", rows)
+        took = "resumed, so not timed" if resumed else f"{elapsed:.0f} s"
+        show(f"{network}, {CLOUDS} clouds: {summary['coalitions']:,} coalitions, {took}", rows)
