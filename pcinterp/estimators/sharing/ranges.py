@@ -8,6 +8,7 @@ from torch import Tensor
 # These are set so that trained networks' filled tables give the figures, and the errors, of their full ones.
 _ERROR_SHARE = 0.72  # of the errors' size that shows in a range
 _HIDDEN_TREND = 2.5  # times the trend that has shown, if nothing were known
+_FAINTNESS_POWER = 2  # how fast that falls as the trend explains more of the ranges
 _SCALE_DOUBT = 0.32  # of a player's whole scale of change, if nothing of it were known
 
 
@@ -45,7 +46,7 @@ def _with_whole_trend(ranges: Tensor, strength: Tensor, known_share: Tensor) -> 
     strength, spread = strength - strength.mean(), ranges - ranges.mean()
     trend = strength * (spread @ strength) / (strength @ strength).clamp(min=1e-300)
     unexplained = 1 - (trend @ trend) / (spread @ spread).clamp(min=1e-300)
-    hidden = _HIDDEN_TREND * (1 - known_share) * unexplained**2
+    hidden = _HIDDEN_TREND * (1 - known_share) * unexplained**_FAINTNESS_POWER
     return torch.maximum(ranges + hidden * trend, ranges / 2)
 
 
